@@ -1,0 +1,153 @@
+//! The arena, and the handles that keep its terms alive.
+
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::filter::Filters;
+use crate::store::{Id, Store};
+use crate::walk::Bindings;
+use crate::{Result, Schema, SchemaId, TensorWork, View};
+
+/// Owns terms and their schemas.
+///
+/// Terms are immutable and counted. [`Arena::release`] gives a term's memory back at once; a
+/// compiler that never releases gets it all back by dropping the arena.
+///
+/// # Panics
+///
+/// Every method panics when given a [`Term`] of another arena.
+pub struct Arena {
+    pub(crate) store: Store,
+    /// One for each side of a comparison, kept between walks so that a walk costs only what it meets.
+    pub(crate) bindings: [Bindings; 2],
+    pub(crate) work: TensorWork,
+    pub(crate) filters: Filters,
+    tag: u32,
+}
+
+/// One counted reference to a value. It cannot be copied, so it cannot outlive its value.
+#[derive(Debug)]
+#[must_use = "a term stays in its arena until it is released"]
+pub struct Term {
+    id: Id,
+    arena: u32,
+}
+
+/// What an arena holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Usage {
+    /// Live nodes, collections, strings and numbers too large to store inline.
+    pub cells: usize,
+    /// Bytes reserved for cells, spare pages included.
+    pub cell_bytes: usize,
+    /// Live tensors.
+    pub tensors: usize,
+}
+
+impl Default for Arena {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Arena {
+    /// An empty arena.
+    pub fn new() -> Self {
+        Self::with_hash_mask(u64::MAX)
+    }
+
+    /// An arena in which every hash collides, to test that no answer leans on one.
+    pub fn with_colliding_hashes() -> Self {
+        Self::with_hash_mask(0)
+    }
+
+    fn with_hash_mask(mask: u64) -> Self {
+        static ARENAS: AtomicU32 = AtomicU32::new(0);
+        Self {
+            store: Store::new(mask),
+            bindings: Default::default(),
+            work: TensorWork::default(),
+            filters: Filters::default(),
+            tag: ARENAS.fetch_add(1, Ordering::Relaxed),
+        }
+    }
+
+    /// Adds a node type.
+    pub fn define(&mut self, schema: Schema) -> Result<SchemaId> {
+        self.store.schemas.define(schema)
+    }
+
+    /// The declaration behind an id.
+    pub fn schema(&self, id: SchemaId) -> &Schema {
+        &self.store.schemas[id].declared
+    }
+
+    /// Reads a term.
+    #[inline]
+    pub fn view(&self, term: &Term) -> View<'_> {
+        View::new(&self.store, self.id(term))
+    }
+
+    /// Another reference to the same value.
+    #[inline]
+    pub fn retain(&mut self, term: &Term) -> Term {
+        self.retained(self.id(term))
+    }
+
+    /// A reference to the part of `term` that `pick` chooses.
+    #[inline]
+    pub fn select(&mut self, term: &Term, pick: impl FnOnce(View<'_>) -> View<'_>) -> Term {
+        let id = pick(self.view(term)).id_in(&self.store);
+        self.retained(id)
+    }
+
+    /// Gives up a reference. The last one frees the value and whatever only it held.
+    #[inline]
+    pub fn release(&mut self, term: Term) {
+        self.store.release(self.id(&term));
+    }
+
+    /// Frees unreachable variables whose types lead back to them. Importing such variables does
+    /// this from time to time.
+    pub fn collect_cycles(&mut self) {
+        self.store.collect_cycles();
+    }
+
+    /// Stores a number of the embedder's on a node, such as the index of its own object. Zero
+    /// means none. Scalars are shared between all their uses, so they take no attachment.
+    #[inline]
+    pub fn attach(&mut self, node: &Term, attachment: u32) {
+        let id = self.id(node);
+        assert!(!id.is_immediate(), "only a node takes an attachment");
+        self.store.header_mut(id).attachment = attachment;
+    }
+
+    /// Takes the attachment of one node that was freed.
+    #[inline]
+    pub fn pop_detached(&mut self) -> Option<u32> {
+        self.store.detached.pop()
+    }
+
+    /// Counts what the arena holds.
+    pub fn usage(&self) -> Usage {
+        let Store { pages, tensors, .. } = &self.store;
+        Usage { cells: pages.cells(), cell_bytes: pages.bytes(), tensors: tensors.len() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn id(&self, term: &Term) -> Id {
+        assert!(term.arena == self.tag, "the term belongs to another arena");
+        term.id
+    }
+
+    /// Wraps a reference that the caller owns.
+    #[inline(always)]
+    pub(crate) fn term(&self, id: Id) -> Term {
+        Term { id, arena: self.tag }
+    }
+
+    #[inline(always)]
+    pub(crate) fn retained(&mut self, id: Id) -> Term {
+        let id = self.store.retain(id);
+        self.term(id)
+    }
+}

@@ -1,0 +1,253 @@
+//! Building nodes. Each gets its name-blind hash and its flags here, from its children's alone.
+
+mod definitions;
+mod leaves;
+mod unordered;
+
+use smallvec::SmallVec;
+
+use crate::hash::{immediate_hash, mix};
+use crate::store::{HEADER_WORDS, Header, Id, Identities, Store, Tag, Who, flag};
+use crate::{Arena, Error, Form, Kind, Result, SchemaId, Term};
+
+/// Which variable, dag node or singleton a new node is. Other nodes have no identity.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Identity {
+    /// A new one.
+    Fresh,
+    /// The same as every other node with this 63-bit key, such as the address of the embedder's
+    /// object. The key must not be reused while such a node lives.
+    External(u64),
+    /// The same as a node that is still alive.
+    Same(Existing),
+}
+
+/// The identity of a live variable or dag node. See [`View::identity`](crate::View::identity).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Existing {
+    pub(crate) index: u32,
+    pub(crate) key: u64,
+}
+
+type Ids = SmallVec<[Id; 16]>;
+
+impl Arena {
+    /// Builds a record from its fields in declared order, or a collection from its items.
+    pub fn node(&mut self, schema: SchemaId, children: &[&Term]) -> Result<Term> {
+        let children: SmallVec<[Term; 8]> = children.iter().map(|term| self.retain(term)).collect();
+        self.build(schema, Identity::Fresh, children)
+    }
+
+    /// Like [`Arena::node`], but takes the children's references, also when it fails.
+    ///
+    /// A record may be given only its compared fields; the ignored ones are then `None`.
+    #[inline]
+    pub fn build(
+        &mut self,
+        schema: SchemaId,
+        identity: Identity,
+        children: impl IntoIterator<Item = Term>,
+    ) -> Result<Term> {
+        let children: Ids = children.into_iter().map(|term| self.id(&term)).collect();
+        let id = self.assemble(schema, identity, &children)?;
+        Ok(self.term(id))
+    }
+
+    /// Takes the children's references, also when it fails.
+    #[inline]
+    pub(crate) fn assemble(
+        &mut self,
+        id: SchemaId,
+        identity: Identity,
+        children: &[Id],
+    ) -> Result<Id> {
+        let schema = &self.store.schemas[id];
+        let is_sequence = schema.form == Form::Sequence;
+        let built = if schema.is_simple && (is_sequence || children.len() == schema.compared) {
+            let padding = schema.ignored;
+            self.store.write_simple(id, children, padding)
+        } else {
+            self.assemble_special(id, identity, children)
+        };
+        built.inspect_err(|_| self.store.release_all(children))
+    }
+
+    fn assemble_special(
+        &mut self,
+        id: SchemaId,
+        identity: Identity,
+        children: &[Id],
+    ) -> Result<Id> {
+        let form = self.store.schemas[id].form;
+        let name = || &self.store.schemas[id].declared.name;
+        match form {
+            Form::Record => self.store.write_record(id, identity, children),
+            Form::Scalar | Form::Tensor => Err(Error::Schema(format!("{} has no fields", name()))),
+            _ if !children.len().is_multiple_of(form.stride()) => {
+                Err(Error::Schema(format!("a {} needs a value for each key", name())))
+            }
+            _ if form.is_unordered() => self.write_unordered(id, children),
+            _ => self.store.write_simple(id, children, 0),
+        }
+    }
+}
+
+impl Store {
+    /// The header and tag of a cell with these compared children, which gain it as a parent.
+    #[inline(always)]
+    fn summarize(&mut self, schema: SchemaId, children: &[Id]) -> Result<(Header, Tag)> {
+        if children.len() >= 1 << 30 {
+            return Err(Error::Limit("a collection holds fewer than 2^30 values"));
+        }
+        let mut hash = self.schemas[schema].seed ^ children.len() as u64;
+        let (mut flags, mut size, mut height, mut binders, mut open) = (0, 1, 0, 0u32, false);
+        for &child in children {
+            if child.is_immediate() {
+                hash = mix(hash, immediate_hash(child));
+                size += 1;
+                continue;
+            }
+            let header = self.header_mut(child);
+            header.gain_parent();
+            hash = mix(hash, header.blind_hash());
+            flags |= header.bits;
+            size += u64::from(header.bits & flag::SIZE);
+            height = header.height.max(height);
+            binders = binders.saturating_add(header.binders);
+            open |= child.is_open();
+        }
+        let flags = flags & flag::INHERITED | size.min(flag::SIZE.into()) as u32;
+        let header = Header::new(schema, flags, children.len() as u32, hash & self.hash_mask);
+        Ok((Header { height, binders, ..header }, if open { Tag::Open } else { Tag::Plain }))
+    }
+
+    #[inline(always)]
+    fn write_simple(&mut self, schema: SchemaId, children: &[Id], padding: usize) -> Result<Id> {
+        let (header, tag) = self.summarize(schema, children)?;
+        let (id, body) = self.allocate(header, tag, children.len() + padding)?;
+        let children = children.iter().chain(std::iter::repeat(&Id::NONE));
+        body.iter_mut().zip(children).for_each(|(word, child)| *word = child.0);
+        Ok(id)
+    }
+
+    /// A record's fields in stored order.
+    fn arrange(&self, id: SchemaId, fields: &[Id]) -> Result<Ids> {
+        let schema = &self.schemas[id];
+        let all = schema.stored_order.len();
+        if fields.len() == all {
+            Ok(schema.stored_order.iter().map(|&index| fields[index]).collect())
+        } else if fields.len() == schema.compared {
+            let mut stored = Ids::from_slice(fields);
+            stored.resize(all, Id::NONE);
+            Ok(stored)
+        } else {
+            let (name, given) = (&schema.declared.name, fields.len());
+            Err(Error::Schema(format!("{name} has {all} fields, but {given} were given")))
+        }
+    }
+
+    fn write_record(&mut self, id: SchemaId, identity: Identity, fields: &[Id]) -> Result<Id> {
+        let (mut header, tag, mut body) = self.lay_out_record(id, fields)?;
+        let kind = self.schemas[id].declared.kind;
+        let key = match identity {
+            _ if kind == Kind::Tree => 0,
+            Identity::Fresh => self.identities.fresh_key(),
+            Identity::External(key) => Identities::external_key(key),
+            Identity::Same(existing) => existing.key,
+        };
+        if kind == Kind::Singleton {
+            header.bits |= flag::SPECIAL;
+            body.extend([key as u32, (key >> 32) as u32]);
+            if id != SchemaId::SYMBOL {
+                let hash = mix(header.blind_hash(), key) & self.hash_mask;
+                header = Header::new(id, header.bits, header.len, hash);
+            }
+        }
+        let (cell, words) = self.allocate(header, tag, body.len())?;
+        words.copy_from_slice(&body);
+        if tag == Tag::Named {
+            let index = match identity {
+                Identity::Same(existing) => self.identities.share(existing.index as usize, key),
+                _ => self.identities.acquire(key),
+            };
+            let who = Who::new(index, kind == Kind::Dag);
+            self.pages.get_mut(cell.address())[HEADER_WORDS + header.len as usize] = who.0;
+        }
+        Ok(cell)
+    }
+
+    /// All of a record but its identity.
+    #[inline(always)]
+    fn lay_out_record(
+        &mut self,
+        id: SchemaId,
+        fields: &[Id],
+    ) -> Result<(Header, Tag, SmallVec<[u32; 16]>)> {
+        let stored = self.arrange(id, fields)?;
+        let (compared, ignored) = stored.split_at(self.schemas[id].compared);
+        self.check_introducers(id, compared)?;
+        let (mut header, mut tag) = self.summarize(id, compared)?;
+        for &child in ignored.iter().filter(|child| !child.is_immediate()) {
+            self.header_mut(child).gain_parent();
+        }
+
+        let schema = &self.schemas[id];
+        let mut body = SmallVec::from_slice(bytemuck::cast_slice(compared));
+        body.extend(schema.is_named.then_some(0));
+        body.extend_from_slice(bytemuck::cast_slice(ignored));
+        if !schema.steps.is_empty() {
+            header.bits |= flag::SPECIAL;
+            if schema.declared.scope {
+                header.bits &= !flag::HAS_DEFINITION;
+                let definitions = self.collect_definitions(id, compared);
+                body.push(definitions.len() as u32);
+                body.extend_from_slice(&definitions);
+            }
+            if definitions::escaping(schema).any(|slot| compared[slot].is_open()) {
+                header.bits |= flag::HAS_DEFINITION;
+            }
+            if schema.binds && tag == Tag::Open {
+                header.height += 1;
+                header.binders = header.binders.saturating_add(1);
+            }
+        }
+        if schema.declared.kind == Kind::Var && tag == Tag::Open {
+            header = self.open_type_header(header);
+        }
+        if schema.is_named {
+            tag = Tag::Named;
+        }
+        Ok((header, tag, body))
+    }
+
+    /// An open type may lead back to its variable, so nothing in the header can depend on it.
+    fn open_type_header(&self, header: Header) -> Header {
+        let flags = flag::OPEN_TYPE | flag::CONTEXTUAL | flag::SIZE | header.bits & flag::SPECIAL;
+        let hash = mix(self.schemas[header.schema()].seed, 0) & self.hash_mask;
+        Header::new(header.schema(), flags, header.len, hash)
+    }
+
+    /// A variable whose type is still being read because it leads back to the variable.
+    pub(crate) fn begin_cyclic_variable(&mut self, id: SchemaId, identity: Identity) -> Result<Id> {
+        let schema = &self.schemas[id];
+        if schema.declared.scope {
+            let name = &schema.declared.name;
+            return Err(Error::Schema(format!("{name} contains itself, so it cannot be a scope")));
+        }
+        let variable = self.write_record(id, identity, &vec![Id::NONE; schema.compared])?;
+        *self.header_mut(variable) = self.open_type_header(*self.cell(variable));
+        self.cyclic.insert(variable);
+        Ok(variable)
+    }
+
+    /// Gives such a variable its fields. Takes their references, also when it fails.
+    pub(crate) fn finish_cyclic_variable(&mut self, variable: Id, fields: &[Id]) -> Result<()> {
+        let cell = self.cell(variable);
+        let (schema, len, who) = (cell.schema(), cell.len as usize, cell.who());
+        let laid_out = self.lay_out_record(schema, fields);
+        let (_, _, mut body) = laid_out.inspect_err(|_| self.release_all(fields))?;
+        body[len] = who.0;
+        self.pages.get_mut(variable.address())[HEADER_WORDS..][..body.len()].copy_from_slice(&body);
+        Ok(())
+    }
+}

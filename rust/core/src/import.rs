@@ -1,0 +1,300 @@
+//! Reads a graph of someone else's objects into an arena.
+//!
+//! This is how the two visitors serve foreign objects: a [`Source`] only says what each object is,
+//! and the importer keeps the sharing, follows any depth and tells a cycle through a variable from
+//! a plain one.
+
+use hashbrown::HashMap;
+
+use crate::store::Id;
+use crate::{Arena, Error, Form, Identity, Kind, Path, PathStep, SchemaId, Term};
+
+/// A graph that can be imported. No method is called while the arena is borrowed, so they may run
+/// code that uses the arena too.
+pub trait Source {
+    /// A reference to an object. Its address must not be reused while the item lives.
+    type Item: Clone;
+    /// Whatever [`Source::peek`] learned that [`Source::open`] needs.
+    type Plan;
+    /// Why an object could not be read.
+    type Error: From<Error>;
+
+    /// Lends the arena.
+    fn with_arena<T>(&mut self, use_arena: impl FnOnce(&mut Arena) -> T) -> T;
+
+    /// Takes a first look at an object, each time it is met.
+    fn peek(&mut self, item: &Self::Item) -> Result<Peeked<Self::Plan>, Self::Error>;
+
+    /// Reads an object, pushing its children in the order that [`Arena::build`] takes them.
+    fn open(
+        &mut self,
+        item: &Self::Item,
+        plan: Self::Plan,
+        children: &mut Vec<Self::Item>,
+    ) -> Result<Opened, Self::Error>;
+
+    /// Is told of each node that was built for an object.
+    fn built(&mut self, _item: &Self::Item, _schema: SchemaId, _node: &Term) {}
+}
+
+/// The result of [`Source::peek`].
+pub enum Peeked<P> {
+    /// The object is quick to build, and here it is.
+    Built(Term),
+    /// The object must be opened, unless it was met before. The address may be `None` for an
+    /// object that cannot be met twice, other than a variable.
+    Object(Option<usize>, P),
+}
+
+/// The result of [`Source::open`].
+pub enum Opened {
+    /// The object has no children to import.
+    Built(Term),
+    /// The object is a node of this schema.
+    Node(SchemaId, Identity),
+    /// The object stands for the one child that was pushed.
+    Child,
+}
+
+/// Why an import failed, and at which object.
+#[derive(Debug)]
+pub struct Failure<E> {
+    /// The cause.
+    pub error: E,
+    /// The way from the root to the object.
+    pub path: Path,
+}
+
+/// Imports roots, remembering the objects that they share until it is cleared.
+pub struct Importer<I> {
+    /// The children of every open object, and above them what has been built for those.
+    items: Vec<I>,
+    built: Vec<Id>,
+    frames: Vec<Frame>,
+    seen: HashMap<usize, Seen>,
+    /// Keeps the addresses in `seen` in use.
+    kept: Vec<I>,
+    open_variables: u32,
+}
+
+struct Frame {
+    /// `None` for [`Opened::Child`].
+    node: Option<(SchemaId, Identity)>,
+    address: Option<usize>,
+    /// Where the object itself is in `items`, and where its children start there and in `built`.
+    item: usize,
+    first_item: usize,
+    first_built: usize,
+    is_variable: bool,
+    /// The variable, if something inside it has referred back to it.
+    cyclic: Option<Id>,
+}
+
+#[derive(Clone, Copy)]
+enum Seen {
+    Open { frame: u32, open_variables: u32 },
+    Built(Id),
+}
+
+impl<I> Default for Importer<I> {
+    fn default() -> Self {
+        let (items, built, frames, seen, kept) = Default::default();
+        Self { items, built, frames, seen, kept, open_variables: 0 }
+    }
+}
+
+impl<I: Clone> Importer<I> {
+    /// Imports one root. Call [`Importer::clear`] when there are no more.
+    pub fn import<S: Source<Item = I>>(
+        &mut self,
+        source: &mut S,
+        root: I,
+    ) -> Result<Term, Failure<S::Error>> {
+        self.items.push(root);
+        let result = self.run(source).map_err(|error| {
+            let path = source.with_arena(|arena| self.abandon(arena));
+            Failure { error, path }
+        });
+        self.items.clear();
+        result
+    }
+
+    /// Forgets the objects met, and releases what was remembered for them.
+    pub fn clear<S: Source<Item = I>>(&mut self, source: &mut S) {
+        if self.kept.is_empty() {
+            return;
+        }
+        source.with_arena(|arena| {
+            for (_, seen) in self.seen.drain() {
+                if let Seen::Built(id) = seen {
+                    arena.store.release(id);
+                }
+            }
+            if arena.store.cyclic.is_due() {
+                arena.store.collect_cycles();
+            }
+        });
+        self.kept.clear();
+    }
+
+    fn run<S: Source<Item = I>>(&mut self, source: &mut S) -> Result<Term, S::Error> {
+        // The next item is as far past its first sibling as the number of siblings built.
+        let mut next = 0;
+        loop {
+            while next < self.items.len() {
+                match source.peek(&self.items[next])? {
+                    Peeked::Built(term) => {
+                        self.built.push(source.with_arena(|arena| arena.id(&term)))
+                    }
+                    Peeked::Object(address, plan) => {
+                        let children = self.items.len();
+                        if self.enter(source, next, address, plan)? {
+                            next = children;
+                            continue;
+                        }
+                    }
+                }
+                next += 1;
+            }
+            match self.frames.pop() {
+                Some(frame) => {
+                    next = frame.item + 1;
+                    self.leave(source, frame)?;
+                }
+                None => {
+                    let root = self.built.pop().expect("the root was built");
+                    return Ok(source.with_arena(|arena| arena.term(root)));
+                }
+            }
+        }
+    }
+
+    /// Returns whether the object now has a frame, rather than being built already.
+    #[inline(always)]
+    fn enter<S: Source<Item = I>>(
+        &mut self,
+        source: &mut S,
+        position: usize,
+        address: Option<usize>,
+        plan: S::Plan,
+    ) -> Result<bool, S::Error> {
+        if let Some(&seen) = address.and_then(|address| self.seen.get(&address))
+            && let Some(id) = source.with_arena(|arena| self.meet_again(arena, seen))?
+        {
+            self.built.push(id);
+            return Ok(false);
+        }
+        let (item, first_item) = (self.items[position].clone(), self.items.len());
+        let opened = source.open(&item, plan, &mut self.items)?;
+        let node = match opened {
+            Opened::Built(_) | Opened::Child => None,
+            Opened::Node(schema, identity) => Some((schema, identity)),
+        };
+        let is_variable = node.is_some_and(|(schema, _)| {
+            source.with_arena(|arena| arena.schema(schema).kind == Kind::Var)
+        });
+        let seen = if let Opened::Built(term) = &opened {
+            let id = source.with_arena(|arena| arena.id(term));
+            self.built.push(id);
+            address.map(|_| Seen::Built(source.with_arena(|arena| arena.store.retain(id))))
+        } else {
+            let (frame, first_built) = (self.frames.len() as u32, self.built.len());
+            self.frames.push(Frame {
+                node,
+                address,
+                item: position,
+                first_item,
+                first_built,
+                is_variable,
+                cyclic: None,
+            });
+            self.open_variables += u32::from(is_variable);
+            Some(Seen::Open { frame, open_variables: self.open_variables })
+        };
+        if let Some((address, seen)) = address.zip(seen) {
+            self.seen.insert(address, seen);
+            self.kept.push(item);
+        }
+        Ok(!matches!(opened, Opened::Built(_)))
+    }
+
+    /// `None` if the object must be read again.
+    #[inline]
+    fn meet_again(&mut self, arena: &mut Arena, seen: Seen) -> Result<Option<Id>, Error> {
+        let (frame, open_variables) = match seen {
+            Seen::Built(id) => return Ok(Some(arena.store.retain(id))),
+            Seen::Open { frame, open_variables } => {
+                (&mut self.frames[frame as usize], open_variables)
+            }
+        };
+        if let Some((schema, identity)) = frame.node.filter(|_| frame.is_variable) {
+            let variable = match frame.cyclic {
+                Some(variable) => variable,
+                None => *frame.cyclic.insert(arena.store.begin_cyclic_variable(schema, identity)?),
+            };
+            return Ok(Some(arena.store.retain(variable)));
+        }
+        // Reading it again will end at the variable that was opened since.
+        if self.open_variables > open_variables { Ok(None) } else { Err(Error::Cycle) }
+    }
+
+    #[inline(always)]
+    fn leave<S: Source<Item = I>>(&mut self, source: &mut S, frame: Frame) -> Result<(), S::Error> {
+        self.open_variables -= u32::from(frame.is_variable);
+        let children = &self.built[frame.first_built..];
+        let result = source.with_arena(|arena| {
+            let id = match (frame.node, frame.cyclic) {
+                (None, _) => children[0],
+                (Some((schema, identity)), None) => arena.assemble(schema, identity, children)?,
+                (Some(_), Some(variable)) => {
+                    let finished = arena.store.finish_cyclic_variable(variable, children);
+                    finished.inspect_err(|_| arena.store.release(variable))?;
+                    variable
+                }
+            };
+            if let Some(address) = frame.address
+                && let Some(Seen::Built(inner)) =
+                    self.seen.insert(address, Seen::Built(arena.store.retain(id)))
+            {
+                arena.store.release(inner);
+            }
+            Ok::<_, Error>((id, arena.term(id)))
+        });
+        self.built.truncate(frame.first_built);
+        self.items.truncate(frame.first_item);
+        let (id, term) = result?;
+        self.built.push(id);
+        if let Some((schema, _)) = frame.node {
+            source.built(&self.items[frame.item], schema, &term);
+        }
+        Ok(())
+    }
+
+    /// Releases a half-built import, and returns the path to where it stopped.
+    #[cold]
+    fn abandon(&mut self, arena: &mut Arena) -> Path {
+        let ends =
+            self.frames.iter().skip(1).map(|frame| frame.first_built).chain([self.built.len()]);
+        let item_ends =
+            self.frames.iter().skip(1).map(|frame| frame.first_item).chain([self.items.len()]);
+        let steps =
+            self.frames.iter().zip(ends.zip(item_ends)).filter_map(|(frame, (end, item_end))| {
+                let (schema, _) = frame.node?;
+                let (compiled, mut position) =
+                    (&arena.store.schemas[schema], end - frame.first_built);
+                if compiled.form == Form::Record
+                    && item_end - frame.first_item != compiled.slots.len()
+                {
+                    position = *compiled.stored_order.get(position)?;
+                }
+                let key = self.built[frame.first_built..end].last().copied();
+                Some(PathStep::new(&arena.store, schema, position, key))
+            });
+        let path = Path(steps.collect());
+        let cyclic = self.frames.drain(..).filter_map(|frame| frame.cyclic);
+        self.built.drain(..).chain(cyclic).for_each(|id| arena.store.release(id));
+        self.seen.retain(|_, seen| matches!(seen, Seen::Built(_)));
+        self.open_variables = 0;
+        path
+    }
+}

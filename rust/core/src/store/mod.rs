@@ -1,0 +1,145 @@
+//! The stored terms, as the walks read them.
+
+mod cell;
+mod cycles;
+mod id;
+mod identities;
+mod pages;
+mod release;
+
+use std::sync::Arc;
+
+use hashbrown::{HashMap, HashTable};
+use slab::Slab;
+
+pub(crate) use cell::{Cell, FLAG_BITS, HEADER_WORDS, Header, Who, flag};
+pub(crate) use cycles::CyclicVariables;
+pub(crate) use id::{Id, Tag};
+pub(crate) use identities::Identities;
+
+use crate::hash::CachedHashes;
+use crate::schema::{Compiled, Schemas};
+use crate::{Form, Result, Tensor};
+
+pub(crate) struct Store {
+    pub pages: pages::Pages,
+    pub schemas: Schemas,
+    pub identities: Identities,
+    pub tensors: Slab<Arc<Tensor>>,
+    /// Every number, string and byte string, stored once, so equal ones have equal ids.
+    pub interned: HashTable<Id>,
+    pub hashes: HashMap<Id, CachedHashes>,
+    pub cyclic: CyclicVariables,
+    /// The attachments of freed cells, until the embedder takes them.
+    pub detached: Vec<u32>,
+    /// Applied to every hash. Tests zero it to make everything collide.
+    pub hash_mask: u64,
+    dying: Vec<Id>,
+}
+
+impl Store {
+    pub fn new(hash_mask: u64) -> Self {
+        Self {
+            pages: pages::Pages::new(),
+            schemas: Schemas::new(),
+            identities: Identities::default(),
+            tensors: Slab::new(),
+            interned: HashTable::new(),
+            hashes: HashMap::new(),
+            cyclic: CyclicVariables::default(),
+            detached: Vec::new(),
+            hash_mask,
+            dying: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn cell(&self, id: Id) -> Cell<'_> {
+        Cell::new(self.pages.get(id.address()))
+    }
+
+    #[inline(always)]
+    pub fn header_mut(&mut self, id: Id) -> &mut Header {
+        let words = self.pages.get_mut(id.address());
+        bytemuck::cast_mut(words.first_chunk_mut::<HEADER_WORDS>().expect("a whole header"))
+    }
+
+    #[inline(always)]
+    pub fn schema_of(&self, cell: Cell<'_>) -> &Compiled {
+        &self.schemas[cell.schema()]
+    }
+
+    /// Makes a cell, and returns its body for the caller to fill.
+    #[inline(always)]
+    pub fn allocate(&mut self, header: Header, tag: Tag, body: usize) -> Result<(Id, &mut [u32])> {
+        let address = self.pages.allocate(HEADER_WORDS + body)?;
+        let words = &mut self.pages.get_mut(address)[..HEADER_WORDS + body];
+        let (head, body) = words.split_at_mut(HEADER_WORDS);
+        head.copy_from_slice(bytemuck::cast_ref::<_, [u32; HEADER_WORDS]>(&header));
+        Ok((Id::cell(address, tag), body))
+    }
+
+    pub fn ignored_children<'a>(&self, cell: Cell<'a>) -> &'a [Id] {
+        let schema = self.schema_of(cell);
+        let start = cell.len as usize + usize::from(schema.is_named);
+        bytemuck::cast_slice(&cell.body[start..start + schema.ignored])
+    }
+
+    /// Every child that the cell holds a reference to.
+    pub fn owned_children(&self, id: Id) -> impl Iterator<Item = Id> {
+        let cell = self.cell(id);
+        let parts = match self.schema_of(cell).form {
+            Form::Scalar => [&[][..], &[]],
+            _ => [cell.children(), self.ignored_children(cell)],
+        };
+        parts.into_iter().flatten().copied().filter(|child| !child.is_immediate())
+    }
+
+    /// The words after the children, running on past the cell's end.
+    pub fn tail<'a>(&self, cell: Cell<'a>) -> &'a [u32] {
+        let schema = self.schema_of(cell);
+        &cell.body[cell.len as usize + usize::from(schema.is_named) + schema.ignored..]
+    }
+
+    /// The identities that a scope defines, in order of first definition.
+    pub fn definitions<'a>(&self, scope: Cell<'a>) -> &'a [u32] {
+        let tail = self.tail(scope);
+        &tail[1..=tail[0] as usize]
+    }
+
+    pub fn singleton_key(&self, singleton: Cell<'_>) -> u64 {
+        let tail = self.tail(singleton);
+        u64::from(tail[0]) | u64::from(tail[1]) << 32
+    }
+
+    pub fn tensor(&self, cell: Cell<'_>) -> &Arc<Tensor> {
+        &self.tensors[cell.body[0] as usize]
+    }
+
+    /// Calls `visit` on each value in a field that introduces variables, looking through sequences
+    /// and skipping `None`, until it returns `false`.
+    #[inline]
+    pub fn each_introduced(&self, field: Id, mut visit: impl FnMut(Id) -> bool) {
+        let mut suspended = Vec::new();
+        let mut rest = std::slice::from_ref(&field);
+        loop {
+            while let Some((&id, after)) = rest.split_first() {
+                rest = after;
+                let is_sequence = matches!(id.tag(), Tag::Plain | Tag::Open)
+                    && self.schema_of(self.cell(id)).form == Form::Sequence;
+                if is_sequence {
+                    if !rest.is_empty() {
+                        suspended.push(rest);
+                    }
+                    rest = self.cell(id).children();
+                } else if id != Id::NONE && !visit(id) {
+                    return;
+                }
+            }
+            match suspended.pop() {
+                Some(outer) => rest = outer,
+                None => return,
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Reference counting. Freeing keeps its own stack, so a chain of any depth can be dropped.
+
+use super::{Id, Store, Tag, flag};
+use crate::Form;
+
+impl Store {
+    #[inline]
+    pub fn retain(&mut self, id: Id) -> Id {
+        if !id.is_immediate() {
+            let header = self.header_mut(id);
+            header.references = header.references.saturating_add(1);
+        }
+        id
+    }
+
+    #[inline]
+    pub fn release(&mut self, id: Id) {
+        if !id.is_immediate() && self.drop_reference(id, false) {
+            self.free(id);
+        }
+    }
+
+    pub fn release_all(&mut self, ids: &[Id]) {
+        ids.iter().for_each(|&id| self.release(id));
+    }
+
+    /// Returns whether it was the last. A count that has saturated stays so.
+    #[inline(always)]
+    fn drop_reference(&mut self, id: Id, from_parent: bool) -> bool {
+        let header = self.header_mut(id);
+        header.references -= u32::from(header.references != u32::MAX);
+        if from_parent {
+            header.lose_parent();
+        }
+        header.references == 0
+    }
+
+    fn free(&mut self, root: Id) {
+        // Holds children whose parent is gone, each still with that parent's reference.
+        let mut orphans = std::mem::take(&mut self.dying);
+        self.dismantle(root, &mut orphans);
+        while let Some(id) = orphans.pop() {
+            if self.drop_reference(id, true) {
+                self.dismantle(id, &mut orphans);
+            }
+        }
+        orphans.shrink_to(1 << 12);
+        self.dying = orphans;
+    }
+
+    #[inline(always)]
+    fn dismantle(&mut self, id: Id, orphans: &mut Vec<Id>) {
+        self.owned_children(id).for_each(|child| orphans.push(child));
+        let cell = self.cell(id);
+        let header = *cell;
+        if id.tag() == Tag::Named {
+            self.identities.release(cell.who().index() as usize);
+            if header.has(flag::OPEN_TYPE) {
+                self.cyclic.forget(id);
+            }
+        } else if header.has(flag::SPECIAL) {
+            match self.schema_of(cell).form {
+                Form::Scalar => self.forget_interned(id, header.blind_hash()),
+                Form::Tensor => drop(self.tensors.remove(cell.body[0] as usize)),
+                _ => {}
+            }
+        }
+        if header.has(flag::HASH_CACHED) {
+            self.hashes.remove(&id);
+        }
+        if header.attachment != 0 {
+            self.detached.push(header.attachment);
+        }
+        self.pages.free(id.address());
+    }
+
+    fn forget_interned(&mut self, id: Id, hash: u64) {
+        if let Ok(entry) = self.interned.find_entry(hash, |&other| other == id) {
+            entry.remove();
+        }
+        if self.interned.capacity() > (1 << 16).max(16 * self.interned.len()) {
+            let pages = &self.pages;
+            let hash_of = |id: &Id| super::Cell::new(pages.get(id.address())).blind_hash();
+            self.interned.shrink_to(2 * self.interned.len(), hash_of);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Lets an embedder do long tensor work while the arena is not borrowed.
+//!
+//! A walk that meets such work queues it, assumes an answer and goes on. Its result is then thrown
+//! away, the queue is run, and the walk is repeated with the real answers at hand.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::Tensor;
+use crate::Arena;
+
+/// How many bytes one attempt may read itself: tens of microseconds' worth.
+const INLINE_BYTES: usize = 1 << 20;
+
+enum Job {
+    Hash(Arc<Tensor>),
+    Digest(Arc<Tensor>),
+    Compare([Arc<Tensor>; 2]),
+}
+
+/// Tensor work that an attempt left undone, and the answers found so far. See [`Arena::attempt`].
+#[derive(Default)]
+pub struct TensorWork {
+    /// `None` if nothing is ever queued.
+    budget: Option<usize>,
+    queue: Vec<Job>,
+    /// Keeps the addresses in `compared` in use.
+    done: Vec<Job>,
+    compared: HashMap<[usize; 2], Option<(Ordering, usize)>>,
+}
+
+impl Arena {
+    /// Asks a question without reading more than a little tensor content.
+    ///
+    /// If the work is then [pending](TensorWork::is_pending), the answer means nothing: call
+    /// [`TensorWork::run`], which needs no arena, and attempt the same question again.
+    #[inline]
+    pub fn attempt<T>(&mut self, work: &mut TensorWork, ask: impl FnOnce(&mut Self) -> T) -> T {
+        work.budget = Some(INLINE_BYTES);
+        std::mem::swap(&mut self.work, work);
+        let answer = ask(self);
+        std::mem::swap(&mut self.work, work);
+        answer
+    }
+}
+
+fn addresses(pair: [&Arc<Tensor>; 2]) -> [usize; 2] {
+    pair.map(|tensor| Arc::as_ptr(tensor).addr())
+}
+
+impl TensorWork {
+    /// Whether there is work to run.
+    #[inline]
+    pub fn is_pending(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    /// Does the pending work.
+    pub fn run(&mut self) {
+        let mut has_differed = false;
+        for job in self.queue.drain(..) {
+            match &job {
+                Job::Hash(tensor) => drop(tensor.content_hash()),
+                Job::Digest(tensor) => drop(tensor.content_digest()),
+                // A walk stops at the first difference, so it is unlikely to need the rest.
+                Job::Compare(_) if has_differed => {}
+                Job::Compare([a, b]) => {
+                    let difference = self
+                        .compared
+                        .entry(addresses([a, b]))
+                        .or_insert_with(|| a.first_difference(b));
+                    has_differed = difference.is_some();
+                }
+            }
+            self.done.push(job);
+        }
+    }
+
+    pub(crate) fn queued(&self) -> usize {
+        self.queue.len()
+    }
+
+    pub(crate) fn unqueue_after(&mut self, queued: usize) {
+        self.queue.truncate(queued);
+    }
+
+    /// Whether to read a tensor now. If not, queues the job.
+    fn affords(&mut self, tensor: &Tensor, job: impl FnOnce() -> Job) -> bool {
+        match &mut self.budget {
+            Some(budget) if tensor.byte_len() > *budget => {
+                self.queue.push(job());
+                return false;
+            }
+            Some(budget) => *budget -= tensor.byte_len(),
+            None => {}
+        }
+        true
+    }
+
+    pub(crate) fn hash(&mut self, tensor: &Arc<Tensor>) -> u64 {
+        let is_ready = tensor.has_hash() || self.affords(tensor, || Job::Hash(tensor.clone()));
+        if is_ready { tensor.content_hash() } else { 0 }
+    }
+
+    pub(crate) fn digest(&mut self, tensor: &Arc<Tensor>) -> [u8; 32] {
+        let is_ready = tensor.has_digest() || self.affords(tensor, || Job::Digest(tensor.clone()));
+        if is_ready { tensor.content_digest() } else { [0; 32] }
+    }
+
+    /// The order at the first differing element, and its index.
+    pub(crate) fn compare(
+        &mut self,
+        a: &Arc<Tensor>,
+        b: &Arc<Tensor>,
+    ) -> Option<(Ordering, usize)> {
+        if let Some(&known) = self.compared.get(&addresses([a, b])) {
+            return known;
+        }
+        let is_ready = self.affords(a, || Job::Compare([a.clone(), b.clone()]));
+        if is_ready { a.first_difference(b) } else { None }
+    }
+}

@@ -1,0 +1,177 @@
+//! What each variable of one term refers to at the current point of a walk.
+//!
+//! Bindings are numbered by level, from 1, outermost first. Levels do not depend on which variable
+//! is bound, so comparing them compares terms modulo renaming.
+
+use crate::schema::Site;
+use crate::store::{Id, Store, Who};
+
+/// What an occurrence refers to. The order is the one that terms are sorted by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Name {
+    /// The binding at this level.
+    Bound(u32),
+    /// A dag node or a mapped free variable, numbered by first occurrence.
+    Numbered(u32),
+    /// A free variable that matches only itself.
+    Identity(u64),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Mark {
+    /// The level that a use refers to, or 0.
+    used: u32,
+    /// The level that a definition refers to, or 0. It differs from `used` under a `binds` field.
+    defined: u32,
+    /// Its number if it was met free, or 0.
+    free: u32,
+    /// The other side's cell that this variable's type was last compared with, or 0.
+    compared_with: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct Bindings {
+    /// By identity. All clear between walks.
+    marks: Vec<Mark>,
+    /// The identity bound at each level.
+    bound: Vec<u32>,
+    /// The level of each binding that hides another, and the mark that it hid.
+    hidden: Vec<(usize, Mark)>,
+    /// The free variables and dag nodes, in order of first occurrence.
+    pub free: Vec<Id>,
+    /// The identities whose open types are being read, outermost first.
+    pub expanding: hashbrown::HashMap<u32, usize>,
+}
+
+const PADDING: u32 = u32::MAX;
+
+impl Bindings {
+    #[inline]
+    pub fn start(&mut self, store: &Store) {
+        if self.marks.len() != store.identities.bound {
+            self.marks.resize(store.identities.bound, Mark::default());
+            self.marks.shrink_to(2 * store.identities.bound);
+        }
+    }
+
+    #[inline]
+    pub fn finish(&mut self, store: &Store) {
+        self.unbind_to(0);
+        for id in self.free.drain(..) {
+            self.marks[store.cell(id).who().index() as usize] = Mark::default();
+        }
+        self.expanding.clear();
+    }
+
+    #[inline]
+    pub fn levels(&self) -> usize {
+        self.bound.len()
+    }
+
+    /// Binds a variable's uses, its definitions or both. Returns whether that changes the meaning
+    /// of an occurrence that the walk may have met already.
+    #[inline(always)]
+    pub fn bind(&mut self, identity: u32, uses: bool, definitions: bool) -> bool {
+        self.bound.push(identity);
+        let level = self.bound.len();
+        let mark = &mut self.marks[identity as usize];
+        let hides = mark.used | mark.defined != 0;
+        if hides {
+            self.hidden.push((level, *mark));
+        }
+        if uses {
+            mark.used = level as u32;
+        }
+        if definitions {
+            mark.defined = level as u32;
+        }
+        hides || mark.free != 0
+    }
+
+    /// Binds the variables in these children of a cell.
+    #[inline]
+    pub fn bind_fields(&mut self, store: &Store, children: &[Id], slots: &[usize]) -> bool {
+        let mut shadows = false;
+        for &slot in slots {
+            store.each_introduced(children[slot], |variable| {
+                shadows |= self.bind(store.cell(variable).who().index(), true, false);
+                true
+            });
+        }
+        shadows
+    }
+
+    #[inline]
+    pub fn bind_definitions(&mut self, identities: &[u32]) -> bool {
+        identities.iter().fold(false, |shadows, &index| self.bind(index, true, true) | shadows)
+    }
+
+    /// Skips levels, to keep in step with the other side when that binds more variables.
+    #[inline]
+    pub fn pad_to(&mut self, levels: usize) {
+        self.bound.resize(levels, PADDING);
+    }
+
+    #[inline]
+    pub fn unbind_to(&mut self, levels: usize) {
+        while self.bound.len() > levels {
+            let level = self.bound.len();
+            let Some(identity) = self.bound.pop().filter(|&index| index != PADDING) else {
+                continue;
+            };
+            let before = self.hidden.pop_if(|(at, _)| *at == level).unwrap_or_default().1;
+            let mark = &mut self.marks[identity as usize];
+            *mark = Mark { free: mark.free, compared_with: 0, ..before };
+        }
+    }
+
+    /// The level that an occurrence refers to, or 0 if it is free.
+    #[inline(always)]
+    pub fn level(&self, who: Who, site: Site) -> u32 {
+        let mark = &self.marks[who.index() as usize];
+        if site == Site::Definition { mark.defined } else { mark.used }
+    }
+
+    /// The name of a free occurrence, and whether it is the first.
+    #[inline(always)]
+    pub fn name_free(&mut self, store: &Store, id: Id, who: Who, map: bool) -> (Name, bool) {
+        let mark = &mut self.marks[who.index() as usize];
+        let is_first = mark.free == 0;
+        if is_first {
+            self.free.push(id);
+            mark.free = self.free.len() as u32;
+        }
+        (free_name(store, who, mark.free, map), is_first)
+    }
+
+    /// The name of an occurrence, unless it has yet to be numbered.
+    pub fn known_name(&self, store: &Store, who: Who, site: Site, map: bool) -> Option<Name> {
+        match self.level(who, site) {
+            0 => Some(free_name(store, who, self.marks[who.index() as usize].free, map))
+                .filter(|&name| name != Name::Numbered(0)),
+            level => Some(Name::Bound(level)),
+        }
+    }
+
+    /// Records that a bound or numbered variable's type is being compared with that of `other`.
+    /// Returns whether it was so last time too.
+    #[inline(always)]
+    pub fn compare_type_with(&mut self, who: Who, other: Id) -> bool {
+        std::mem::replace(&mut self.marks[who.index() as usize].compared_with, other.0) == other.0
+    }
+
+    /// Starts reading a variable's open type. If that is already under way, returns its position.
+    pub fn begin_expanding(&mut self, who: Who) -> Option<usize> {
+        let position = self.expanding.len();
+        self.expanding.try_insert(who.index(), position).err().map(|error| *error.entry.get())
+    }
+}
+
+#[inline(always)]
+fn free_name(store: &Store, who: Who, number: u32, map: bool) -> Name {
+    if map || who.is_dag() {
+        Name::Numbered(number)
+    } else {
+        Name::Identity(store.identities.key(who.index()))
+    }
+}

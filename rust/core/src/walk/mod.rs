@@ -1,0 +1,45 @@
+//! The two visitors: a fold over one term, and a three-way walk over a pair.
+//!
+//! Both give the answer that a walk of the fully unfolded tree would give. They remember what they
+//! found at a shared cell in two ways. First, a result stands while the bindings it saw stand
+//! ([`Scopes`]). Second, for a cell that keeps coming back under new bindings, a result is tied to
+//! the cell's free variables ([`FreeLists`]), and meeting it again costs one step for each.
+
+mod bindings;
+mod fold;
+mod free_lists;
+mod order;
+mod pair;
+mod proofs;
+mod scopes;
+mod ties;
+
+pub(crate) use bindings::{Bindings, Name};
+pub(crate) use fold::{Digest, Spelling, fold};
+pub(crate) use pair::{EQUALITY, ORDER, PATH, Stop, Trail, compare_isolated, walk_pair};
+
+use free_lists::FreeLists;
+use scopes::Scopes;
+
+use crate::{Error, Result};
+
+/// How often a shared cell is walked afresh before its free variables are listed. Lists can be
+/// long, so a few walks are cheaper.
+const WALKS_BEFORE_LISTING: u32 = 8;
+
+/// Counts the walks of shared cells that neither kind of memo could save.
+#[derive(Default)]
+struct Rewalks(usize);
+
+impl Rewalks {
+    fn spend(&mut self, shared_cells: usize) -> Result<()> {
+        self.0 += 1;
+        if self.0 > (1 << 21) + 64 * shared_cells {
+            return Err(TOO_MANY_BINDINGS);
+        }
+        Ok(())
+    }
+}
+
+const TOO_MANY_BINDINGS: Error =
+    Error::Limit("shared subterms are met under millions of different bindings of their variables");
