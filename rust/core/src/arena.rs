@@ -100,6 +100,13 @@ impl Arena {
         self.retained(id)
     }
 
+    /// References to the fields or items of `term`, in the order in which they were given.
+    pub fn children(&mut self, term: &Term) -> Vec<Term> {
+        let children = self.view(term).children().into_iter();
+        let ids: Vec<Id> = children.map(|child| child.id_in(&self.store)).collect();
+        ids.into_iter().map(|id| self.retained(id)).collect()
+    }
+
     /// Gives up a reference. The last one frees the value and whatever only it held.
     #[inline]
     pub fn release(&mut self, term: Term) {
