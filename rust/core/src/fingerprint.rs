@@ -117,6 +117,7 @@ impl Digest for Encoder<'_> {
                 let tensor = store.tensor(cell);
                 self.text(tensor.element_type().name().as_bytes());
                 self.number(tensor.element_type().size());
+                self.bytes.push(tensor.holds_strings().into());
                 self.number(tensor.shape().len());
                 tensor.shape().iter().for_each(|&size| self.number(size));
                 let digest = self.work.digest(tensor);

@@ -50,7 +50,8 @@ pub enum Peeked<P> {
 pub enum Opened {
     /// The object has no children to import.
     Built(Term),
-    /// The object is a node of this schema.
+    /// The object is a node of this schema. One that a variable's type leads back to is opened
+    /// twice, so a dag node there needs an [`Identity::External`].
     Node(SchemaId, Identity),
     /// The object stands for the one child that was pushed.
     Child,
@@ -72,8 +73,8 @@ pub struct Importer<I> {
     built: Vec<Id>,
     frames: Vec<Frame>,
     seen: HashMap<usize, Seen>,
-    /// Keeps the addresses in `seen` in use.
-    kept: Vec<I>,
+    /// The addresses in `seen` in the order met, each with the object that keeps it in use.
+    kept: Vec<(usize, I)>,
     open_variables: u32,
 }
 
@@ -105,14 +106,18 @@ impl<I> Default for Importer<I> {
 
 impl<I: Clone> Importer<I> {
     /// Imports one root. Call [`Importer::clear`] when there are no more.
+    ///
+    /// A failed import remembers nothing: what it built may hold a variable that it never finished.
     pub fn import<S: Source<Item = I>>(
         &mut self,
         source: &mut S,
         root: I,
     ) -> Result<Term, Failure<S::Error>> {
         self.items.push(root);
+        let met_before = self.kept.len();
         let result = self.run(source).map_err(|error| {
-            let path = source.with_arena(|arena| self.abandon(arena));
+            let path = source.with_arena(|arena| self.abandon(arena, met_before));
+            self.kept.truncate(met_before);
             Failure { error, path }
         });
         self.items.clear();
@@ -124,16 +129,7 @@ impl<I: Clone> Importer<I> {
         if self.kept.is_empty() {
             return;
         }
-        source.with_arena(|arena| {
-            for (_, seen) in self.seen.drain() {
-                if let Seen::Built(id) = seen {
-                    arena.store.release(id);
-                }
-            }
-            if arena.store.cyclic.is_due() {
-                arena.store.collect_cycles();
-            }
-        });
+        source.with_arena(|arena| forget(arena, self.seen.drain().map(|(_, seen)| seen)));
         self.kept.clear();
     }
 
@@ -185,7 +181,8 @@ impl<I: Clone> Importer<I> {
             return Ok(false);
         }
         let (item, first_item) = (self.items[position].clone(), self.items.len());
-        let opened = source.open(&item, plan, &mut self.items)?;
+        let opened = source.open(&item, plan, &mut self.items);
+        let opened = opened.inspect_err(|_| self.items.truncate(first_item))?;
         let node = match opened {
             Opened::Built(_) | Opened::Child => None,
             Opened::Node(schema, identity) => Some((schema, identity)),
@@ -213,7 +210,7 @@ impl<I: Clone> Importer<I> {
         };
         if let Some((address, seen)) = address.zip(seen) {
             self.seen.insert(address, seen);
-            self.kept.push(item);
+            self.kept.push((address, item));
         }
         Ok(!matches!(opened, Opened::Built(_)))
     }
@@ -272,7 +269,7 @@ impl<I: Clone> Importer<I> {
 
     /// Releases a half-built import, and returns the path to where it stopped.
     #[cold]
-    fn abandon(&mut self, arena: &mut Arena) -> Path {
+    fn abandon(&mut self, arena: &mut Arena, met_before: usize) -> Path {
         let ends =
             self.frames.iter().skip(1).map(|frame| frame.first_built).chain([self.built.len()]);
         let item_ends =
@@ -293,8 +290,20 @@ impl<I: Clone> Importer<I> {
         let path = Path(steps.collect());
         let cyclic = self.frames.drain(..).filter_map(|frame| frame.cyclic);
         self.built.drain(..).chain(cyclic).for_each(|id| arena.store.release(id));
-        self.seen.retain(|_, seen| matches!(seen, Seen::Built(_)));
+        let met = self.kept[met_before..].iter();
+        forget(arena, met.filter_map(|(address, _)| self.seen.remove(address)));
         self.open_variables = 0;
         path
+    }
+}
+
+fn forget(arena: &mut Arena, objects: impl Iterator<Item = Seen>) {
+    for seen in objects {
+        if let Seen::Built(id) = seen {
+            arena.store.release(id);
+        }
+    }
+    if arena.store.cyclic.is_due() {
+        arena.store.collect_cycles();
     }
 }

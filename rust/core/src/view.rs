@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::store::{Id, Store, Tag};
+use crate::store::{Id, Place, Store, Tag};
 use crate::{Existing, Form, Identity, Schema, SchemaId, Tensor};
 
 /// A value in an arena, borrowed.
@@ -172,7 +172,7 @@ impl<'a> View<'a> {
         match schema.form {
             Form::Record => schema.stored_order[slot],
             form if form.is_unordered() => {
-                (self.store.tail(cell)[slot / stride] >> 1) as usize * stride + slot % stride
+                Place(self.store.tail(cell)[slot / stride]).position() * stride + slot % stride
             }
             _ => slot,
         }

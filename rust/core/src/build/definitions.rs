@@ -25,11 +25,9 @@ impl Store {
         let schema = &self.schemas[id];
         for &slot in &schema.introducers {
             let (mut count, mut stray) = (0, None);
-            self.each_introduced(children[slot], |id| {
+            self.each_in_field(children[slot], |value| {
                 count += 1;
-                if id.tag() != Tag::Named || self.cell(id).who().is_dag() {
-                    stray = Some(id);
-                }
+                stray = value.filter(|&id| id.tag() != Tag::Named || self.cell(id).who().is_dag());
                 stray.is_none() && count <= MAX_INTRODUCED
             });
             if let Some(stray) = stray {
@@ -40,7 +38,9 @@ impl Store {
                 });
             }
             if count > MAX_INTRODUCED {
-                return Err(Error::Limit("a field introduces at most 2^26 variables"));
+                return Err(Error::Limit(
+                    "a field that introduces variables holds at most 2^26 values",
+                ));
             }
         }
         Ok(())

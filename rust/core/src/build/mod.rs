@@ -80,7 +80,11 @@ impl Arena {
     ) -> Result<Id> {
         let form = self.store.schemas[id].form;
         let name = || &self.store.schemas[id].declared.name;
+        let is_str = |id: Id| !id.is_immediate() && self.store.cell(id).schema() == SchemaId::STR;
         match form {
+            _ if id == SchemaId::SYMBOL && !children.iter().copied().all(is_str) => {
+                Err(Error::Schema("a symbol's name is a string".into()))
+            }
             Form::Record => self.store.write_record(id, identity, children),
             Form::Scalar | Form::Tensor => Err(Error::Schema(format!("{} has no fields", name()))),
             _ if !children.len().is_multiple_of(form.stride()) => {
@@ -244,8 +248,11 @@ impl Store {
     pub(crate) fn finish_cyclic_variable(&mut self, variable: Id, fields: &[Id]) -> Result<()> {
         let cell = self.cell(variable);
         let (schema, len, who) = (cell.schema(), cell.len as usize, cell.who());
-        let laid_out = self.lay_out_record(schema, fields);
-        let (_, _, mut body) = laid_out.inspect_err(|_| self.release_all(fields))?;
+        let laid_out = self.lay_out_record(schema, fields).and_then(|(header, _, body)| {
+            // If only an ignored field led back, the header wrongly says that the type is open.
+            if header.has(flag::OPEN_TYPE) { Ok(body) } else { Err(Error::Cycle) }
+        });
+        let mut body = laid_out.inspect_err(|_| self.release_all(fields))?;
         body[len] = who.0;
         self.pages.get_mut(variable.address())[HEADER_WORDS..][..body.len()].copy_from_slice(&body);
         Ok(())

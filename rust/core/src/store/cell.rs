@@ -123,6 +123,31 @@ impl Who {
     }
 }
 
+/// A word of an unordered collection's tail: where an item was given, and how it stands to the
+/// item stored before it.
+#[derive(Clone, Copy)]
+pub(crate) struct Place(pub u32);
+
+impl Place {
+    pub fn new(position: u32, is_tied: bool, has_same_content: bool) -> Self {
+        Self(position << 2 | u32::from(has_same_content) << 1 | u32::from(is_tied))
+    }
+
+    pub fn position(self) -> usize {
+        self.0 as usize >> 2
+    }
+
+    /// Whether the two differ at most in their variables and in tensor content.
+    pub fn is_tied(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    /// Whether they are tied, and their tensors' content is the same too.
+    pub fn has_same_content(self) -> bool {
+        self.0 & 2 != 0
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Cell<'a> {
     header: &'a Header,

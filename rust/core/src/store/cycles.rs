@@ -53,10 +53,12 @@ impl Store {
         // Cut every type before releasing any, since a release may free another of the variables.
         let mut types = Vec::new();
         for variable in roots.into_iter().filter(|id| garbage.contains_key(id)) {
-            let children = self.cell(variable).children();
-            types.extend_from_slice(children);
-            let len = children.len();
-            self.pages.get_mut(variable.address())[HEADER_WORDS..][..len].fill(Id::NONE.0);
+            types.extend(self.owned_children(variable));
+            let cell = self.cell(variable);
+            let (len, ignored) = (cell.len as usize, self.ignored_children(cell).len());
+            let body = &mut self.pages.get_mut(variable.address())[HEADER_WORDS..];
+            body[..len].fill(Id::NONE.0);
+            body[len + 1..][..ignored].fill(Id::NONE.0);
         }
         self.release_all(&types);
         self.cyclic.survivors = self.cyclic.variables.len();

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashTable};
 use slab::Slab;
 
-pub(crate) use cell::{Cell, FLAG_BITS, HEADER_WORDS, Header, Who, flag};
+pub(crate) use cell::{Cell, FLAG_BITS, HEADER_WORDS, Header, Place, Who, flag};
 pub(crate) use cycles::CyclicVariables;
 pub(crate) use id::{Id, Tag};
 pub(crate) use identities::Identities;
@@ -120,6 +120,12 @@ impl Store {
     /// and skipping `None`, until it returns `false`.
     #[inline]
     pub fn each_introduced(&self, field: Id, mut visit: impl FnMut(Id) -> bool) {
+        self.each_in_field(field, |value| value.is_none_or(&mut visit));
+    }
+
+    /// Like [`Store::each_introduced`], but also calls `visit(None)` for each value it passes over.
+    #[inline]
+    pub fn each_in_field(&self, field: Id, mut visit: impl FnMut(Option<Id>) -> bool) {
         let mut suspended = Vec::new();
         let mut rest = std::slice::from_ref(&field);
         loop {
@@ -127,13 +133,13 @@ impl Store {
                 rest = after;
                 let is_sequence = matches!(id.tag(), Tag::Plain | Tag::Open)
                     && self.schema_of(self.cell(id)).form == Form::Sequence;
-                if is_sequence {
+                if !visit((!is_sequence && id != Id::NONE).then_some(id)) {
+                    return;
+                } else if is_sequence {
                     if !rest.is_empty() {
                         suspended.push(rest);
                     }
                     rest = self.cell(id).children();
-                } else if id != Id::NONE && !visit(id) {
-                    return;
                 }
             }
             match suspended.pop() {

@@ -104,6 +104,9 @@ impl Tensor {
         strings: Vec<Vec<u8>>,
     ) -> Result<Self> {
         let strides = broadcast_strides(shape, stored_shape, 1)?;
+        if Self::extent(stored_shape, &strides, 1)?.len() < strings.len() {
+            return Err(Error::Tensor("there are more strings than the shape holds"));
+        }
         Self::over(
             ElementType::new(name, 0).into(),
             shape,

@@ -241,8 +241,9 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
     #[cold]
     fn settle(&mut self, cell: Cell<'a>) -> Result<Run<'a>> {
         let context = (&*self.bindings, &mut self.scopes, &mut self.lists);
-        let children = settle_ties(self.store, cell, context, self.map_free_vars)?;
-        Ok((self.reordered.alloc_slice_copy(&children), Modes::USES))
+        let slots = settle_ties(self.store, cell, context, self.map_free_vars)?;
+        let children = slots.iter().map(|&slot| cell.children()[slot]);
+        Ok((self.reordered.alloc_slice_fill_iter(children), Modes::USES))
     }
 
     #[inline]

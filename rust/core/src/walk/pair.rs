@@ -6,6 +6,7 @@
 use std::cmp::Ordering;
 
 use bumpalo::Bump;
+use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 use super::order::{order_scalars, order_unlike};
@@ -114,6 +115,8 @@ struct Sharing {
     proofs: Proofs,
     lists: FreeLists,
     rewalks: Rewalks,
+    /// For a path: the slot that each settled child was copied from, by the address of the copy.
+    settled_slots: HashMap<*const Id, usize>,
 }
 
 #[inline(always)]
@@ -236,11 +239,10 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         let position = |side: usize| {
             let (parents, _) = self.trail.last()?;
             let siblings = self.store.cell(parents[side]).children();
-            // Settled ties are read from a copy, where only the id can tell the position.
             let address = std::ptr::from_ref(children[side]);
             match siblings.as_ptr_range().contains(&address) {
                 true => Some((address.addr() - siblings.as_ptr().addr()) / size_of::<Id>()),
-                false => siblings.iter().position(|id| id == children[side]),
+                false => self.sharing.as_ref()?.settled_slots.get(&address).copied(),
             }
         };
         let positions = [0, 1].map(|side| position(side).unwrap_or(0));
@@ -358,10 +360,15 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         if self.isolated || !cells[side].has(flag::SPECIAL) {
             return Ok(cells[side].children());
         }
-        let lists = &mut self.sharing.get_or_insert_default().lists;
+        let Sharing { lists, settled_slots, .. } = &mut **self.sharing.get_or_insert_default();
         let context = (&self.sides[side], &mut self.scopes, lists);
-        let children = settle_ties(self.store, cells[side], context, self.options.map_free_vars)?;
-        Ok(self.reordered.alloc_slice_copy(&children))
+        let slots = settle_ties(self.store, cells[side], context, self.options.map_free_vars)?;
+        let children = slots.iter().map(|&slot| cells[side].children()[slot]);
+        let children = &*self.reordered.alloc_slice_fill_iter(children);
+        if WANTS == PATH {
+            settled_slots.extend(children.iter().map(std::ptr::from_ref).zip(slots));
+        }
+        Ok(children)
     }
 
     #[inline]

@@ -2,30 +2,33 @@
 
 use super::{Bindings, FreeLists, Name, Scopes};
 use crate::schema::Site;
-use crate::store::{Cell, Id, Store, Tag, flag};
+use crate::store::{Cell, Id, Place, Store, Tag, flag};
 use crate::{Error, Form, Result};
 
 /// Sorts after every real name.
 const UNKNOWN: Name = Name::Identity(u64::MAX);
 
-/// The children of an unordered cell, with tied items sorted by what their variables refer to.
+/// The slots of an unordered cell's children, with tied items sorted by what their variables refer to.
 pub(super) fn settle_ties(
     store: &Store,
     cell: Cell<'_>,
     (bindings, scopes, lists): (&Bindings, &mut Scopes, &mut FreeLists),
     map_free_vars: bool,
-) -> Result<Vec<Id>> {
+) -> Result<Vec<usize>> {
     let form = store.schema_of(cell).form;
-    let items: Vec<(&[Id], &u32)> =
-        cell.children().chunks(form.stride()).zip(store.tail(cell)).collect();
-    let mut children = Vec::with_capacity(cell.len as usize);
-    for tied in items.chunk_by(|_, (_, word)| *word & 1 == 1) {
-        if let [(item, _)] = tied {
-            children.extend_from_slice(item);
+    let slots_of = |index: usize| index * form.stride()..(index + 1) * form.stride();
+    let place = |index: usize| Place(store.tail(cell)[index]);
+    let items: Vec<usize> = (0..cell.len as usize / form.stride()).collect();
+    let mut slots = Vec::with_capacity(cell.len as usize);
+    for tied in items.chunk_by(|_, &next| place(next).is_tied()) {
+        if let &[index] = tied {
+            slots.extend(slots_of(index));
             continue;
         }
-        let mut keyed = Vec::with_capacity(tied.len());
-        for &(item, _) in tied {
+        let (mut keyed, mut content) = (Vec::with_capacity(tied.len()), 0);
+        for &index in tied {
+            let item = &cell.children()[slots_of(index)];
+            content += usize::from(!place(index).has_same_content());
             let mut names = Vec::new();
             for &id in item.iter().filter(|id| id.is_open()) {
                 let mut name = |id: Id, site| {
@@ -50,15 +53,14 @@ pub(super) fn settle_ties(
                     lists.of(store, id)?.iter().for_each(|&(id, site)| name(id, site));
                 }
             }
-            keyed.push((names, item));
+            keyed.push(((names, content), index));
         }
-        keyed.sort_by(|a, b| a.0.cmp(&b.0));
-        let unsettled =
-            |pair: &[(Vec<Name>, &[Id])]| pair[0].0 == pair[1].0 && pair[0].0.contains(&UNKNOWN);
-        if form == Form::Set && keyed.windows(2).any(unsettled) {
+        keyed.sort();
+        let mut neighbours = keyed.windows(2).map(|pair| (&pair[0].0, &pair[1].0));
+        if form == Form::Set && neighbours.any(|(a, b)| a == b && a.0.contains(&UNKNOWN)) {
             return Err(Error::UnorderedSet);
         }
-        children.extend(keyed.iter().flat_map(|(_, item)| *item));
+        slots.extend(keyed.iter().flat_map(|&(_, index)| slots_of(index)));
     }
-    Ok(children)
+    Ok(slots)
 }
