@@ -1,0 +1,221 @@
+//! Importing a graph of numbered objects: sharing, cycles, failures, and the memory of each.
+
+use proptest::prelude::*;
+use structhash::{
+    Arena, Error, Field, Identity, Importer, Kind, Opened, Options, Peeked, Result, Schema,
+    SchemaId, Source, Term,
+};
+
+use crate::common::{MAPPED, assert_empty, seeded};
+use Object::*;
+
+#[derive(Clone, Debug)]
+enum Object {
+    Int(i64),
+    Text(&'static str),
+    Tuple(Vec<usize>),
+    Dict(Vec<usize>),
+    /// Its type.
+    Var(usize),
+    /// An ignored note, and its type.
+    NotedVar(usize, usize),
+    Lambda(usize, usize),
+    Alias(usize),
+    /// Fails after it has pushed a child.
+    Unreadable,
+}
+
+struct Graph {
+    arena: Arena,
+    objects: Vec<Object>,
+    var: SchemaId,
+    lambda: SchemaId,
+    opened: usize,
+}
+
+const UNREADABLE: Error = Error::Limit("unreadable");
+
+impl Source for Graph {
+    type Item = usize;
+    type Plan = ();
+    type Error = Error;
+
+    fn with_arena<T>(&mut self, use_arena: impl FnOnce(&mut Arena) -> T) -> T {
+        use_arena(&mut self.arena)
+    }
+
+    fn peek(&mut self, &at: &usize) -> Result<Peeked<()>> {
+        Ok(match self.objects[at] {
+            Int(value) => Peeked::Built(self.arena.int(value)?),
+            _ => Peeked::Object(Some(at), ()),
+        })
+    }
+
+    fn open(&mut self, &at: &usize, (): (), children: &mut Vec<usize>) -> Result<Opened> {
+        self.opened += 1;
+        let node = |schema| Ok(Opened::Node(schema, Identity::External(at as u64)));
+        let (parts, opened) = match self.objects[at].clone() {
+            Int(_) => unreachable!("built when it is peeked at"),
+            Text(text) => (vec![], self.arena.str(text).map(Opened::Built)),
+            Tuple(items) => (items, node(SchemaId::TUPLE)),
+            Dict(items) => (items, node(SchemaId::DICT)),
+            Var(ty) => (vec![ty], node(self.var)),
+            NotedVar(note, ty) => (vec![note, ty], node(self.var)),
+            Lambda(params, body) => (vec![params, body], node(self.lambda)),
+            Alias(target) => (vec![target], Ok(Opened::Child)),
+            Unreadable => (vec![at], Err(UNREADABLE)),
+        };
+        children.extend(parts);
+        opened
+    }
+}
+
+impl Graph {
+    fn new(objects: impl Into<Vec<Object>>) -> Self {
+        let mut arena = Arena::new();
+        let var = Schema::record("Var", [Field::new("note").ignored(), Field::new("type")]);
+        let lambda = [Field::new("params").binds(["params", "body"]), Field::new("body")];
+        let var = arena.define(var.kind(Kind::Var)).unwrap();
+        let lambda = arena.define(Schema::record("Lambda", lambda)).unwrap();
+        Self { arena, objects: objects.into(), var, lambda, opened: 0 }
+    }
+
+    fn import(&mut self, root: usize) -> std::result::Result<Term, (Error, String)> {
+        let mut importer = Importer::default();
+        let result = importer.import(self, root);
+        importer.clear(self);
+        result.map_err(|failure| (failure.error, failure.path.to_string()))
+    }
+
+    #[track_caller]
+    fn finish(mut self, terms: impl IntoIterator<Item = Term>) {
+        terms.into_iter().for_each(|term| self.arena.release(term));
+        self.arena.collect_cycles();
+        assert_empty(&self.arena);
+    }
+}
+
+#[test]
+fn a_shared_object_is_opened_once_at_any_depth() {
+    let levels = (0..200_000).map(|below| Tuple(vec![below, below]));
+    let mut graph = Graph::new([Text("leaf")].into_iter().chain(levels).collect::<Vec<_>>());
+    let term = graph.import(200_000).unwrap();
+    assert_eq!((graph.opened, graph.arena.usage().cells), (200_001, 200_001));
+    graph.finish([term]);
+}
+
+#[test]
+fn a_failure_says_where_and_frees_what_was_built() {
+    let not_variables = Error::NotVariables {
+        schema: "Lambda".into(),
+        field: "params".into(),
+        found: "str".into(),
+    };
+    let cases = [
+        (vec![Tuple(vec![1, 0]), Text("a")], Error::Cycle, "[1]"),
+        (vec![Alias(0)], Error::Cycle, ""),
+        (vec![Var(1), Tuple(vec![1])], Error::Cycle, ".type[0]"),
+        (vec![Dict(vec![1, 2]), Text("k"), Alias(3), Unreadable], UNREADABLE, "[\"k\"]"),
+        (vec![Dict(vec![1, 1, 2, 1]), Text("k"), Unreadable], UNREADABLE, ".keys()[1]"),
+        (vec![Var(1), Unreadable], UNREADABLE, ".type"),
+        (vec![NotedVar(1, 1), Unreadable], UNREADABLE, ".note"),
+        (vec![Var(1), Tuple(vec![0, 2]), Unreadable], UNREADABLE, ".type[1]"),
+        (vec![Tuple(vec![2, 1]), Lambda(2, 2), Text("a")], not_variables, "[1]"),
+    ];
+    for (objects, error, path) in cases {
+        let mut graph = Graph::new(objects.clone());
+        assert_eq!(graph.import(0).unwrap_err(), (error, path.into()), "{objects:?}");
+        graph.finish([]);
+    }
+}
+
+#[test]
+fn a_failed_import_leaves_no_half_built_variable_behind() {
+    let mut graph = Graph::new([Var(1), Tuple(vec![2, 3]), Tuple(vec![0]), Unreadable]);
+    let mut importer = Importer::default();
+    for root in [0, 2] {
+        assert_eq!(importer.import(&mut graph, root).unwrap_err().error, UNREADABLE);
+    }
+    importer.clear(&mut graph);
+    graph.finish([]);
+}
+
+#[test]
+fn a_type_may_lead_back_to_its_variable() {
+    let recursive = |at: usize, tag| {
+        [Lambda(at + 1, at + 1), Var(at + 2), Tuple(vec![at + 1, at + 3]), Int(tag)]
+    };
+    let mut graph = Graph::new([recursive(0, 7), recursive(4, 7), recursive(8, 8)].concat());
+    let [a, b, c] = [0, 4, 8].map(|root| graph.import(root).unwrap());
+    let arena = &mut graph.arena;
+    arena.collect_cycles();
+    assert_eq!(arena.equal(&a, &b, Options::EXACT), Ok(true));
+    assert_eq!(arena.fingerprint(&a, false).unwrap(), arena.fingerprint(&b, false).unwrap());
+    let mismatch = arena.first_mismatch(&a, &c, Options::EXACT).unwrap().unwrap();
+    assert_eq!(mismatch.path.to_string(), ".params.type[1]");
+    mismatch.release(arena);
+    graph.finish([a, b, c]);
+}
+
+#[test]
+fn a_cycle_through_an_ignored_field_is_never_misread_or_kept() {
+    let mut graph = Graph::new([NotedVar(0, 1), Int(0), NotedVar(2, 3), Var(1)]);
+    assert_eq!(graph.import(0).unwrap_err().0, Error::Cycle);
+    let open_typed = graph.import(2).unwrap();
+    graph.finish([open_typed]);
+}
+
+#[test]
+fn repeated_imports_of_a_cycle_collect_themselves() {
+    let mut graph = Graph::new([Var(1), Tuple(vec![0])]);
+    for _ in 0..1000 {
+        let term = graph.import(0).unwrap();
+        graph.arena.release(term);
+        assert!(graph.arena.usage().cells <= 10);
+    }
+}
+
+const OBJECTS: usize = 7;
+
+fn objects() -> impl Strategy<Value = Vec<Object>> {
+    let at = || 0..OBJECTS;
+    let object = prop_oneof![
+        2 => (0..2i64).prop_map(Int),
+        6 => at().prop_map(Var),
+        3 => prop::collection::vec(at(), 0..3).prop_map(Tuple),
+        3 => (at(), at()).prop_map(|(params, body)| Lambda(params, body)),
+        1 => (at(), at()).prop_map(|(key, value)| Dict(vec![key, value])),
+        1 => at().prop_map(Alias),
+    ];
+    prop::collection::vec(object, OBJECTS)
+}
+
+proptest! {
+    #![proptest_config(seeded(3000))]
+
+    /// Where an importer enters a cycle decides which cells it builds, but must decide no answer.
+    #[test]
+    fn cyclic_graphs_mean_the_same_from_every_entry(objects in objects()) {
+        let mut graph = Graph::new(objects);
+        let mut importer = Importer::default();
+        let mut terms = Vec::new();
+        for root in 0..OBJECTS {
+            let (alone, after_others) = (graph.import(root), importer.import(&mut graph, root));
+            prop_assert_eq!(alone.is_ok(), after_others.is_ok());
+            terms.extend(alone.into_iter().chain(after_others));
+        }
+        importer.clear(&mut graph);
+        let arena = &mut graph.arena;
+        arena.collect_cycles();
+        for (i, a) in terms.iter().enumerate() {
+            for (j, b) in terms.iter().enumerate() {
+                let is_equal = arena.equal(a, b, MAPPED)?;
+                prop_assert!(is_equal || i / 2 != j / 2);
+                prop_assert_eq!(arena.compare(a, b, MAPPED)?, arena.compare(b, a, MAPPED)?.reverse());
+                prop_assert_eq!(arena.hash(a, MAPPED)? == arena.hash(b, MAPPED)?, is_equal);
+                prop_assert_eq!(arena.fingerprint(a, true)? == arena.fingerprint(b, true)?, is_equal);
+            }
+        }
+        graph.finish(terms);
+    }
+}

@@ -1,0 +1,95 @@
+//! Every answer against the oracle's, on terms whose large parts are shared under many bindings.
+//!
+//! The oracle's order is that of lists, so agreeing with it also shows that ours is total.
+
+use std::collections::HashMap;
+
+use proptest::prelude::*;
+use structhash::Options;
+
+use crate::common::generate::{Flavor, Recipe, freshen, recipes, renumber};
+use crate::common::*;
+
+const LISTED: Flavor = Flavor { contextual: false, bush: 1, max_size: 3000 };
+const CONTEXTUAL: Flavor = Flavor { contextual: true, bush: 1, max_size: 1500 };
+
+fn check_family(mut lang: Lang, flavor: Flavor, recipe: &Recipe, seed: u64) {
+    let dice = &mut Dice(seed);
+    let expr = flavor.cook(recipe);
+    let renumbered = renumber(&expr, &mut HashMap::new());
+    let tokens = |expr, options| oracle::read(expr, options).map(|reading| reading.tokens);
+    assert_eq!(tokens(&expr, MAPPED), tokens(&renumbered, MAPPED));
+
+    let sharings = [Sharing::All, Sharing::None, Sharing::Random(seed)];
+    let mut builds = Vec::from(sharings.map(|sharing| (expr.clone(), sharing)));
+    builds.push((renumbered.clone(), Sharing::All));
+    let fresh = (!flavor.contextual).then(|| freshen(&expr, &[], &mut 0));
+    if let Some(fresh) = &fresh {
+        assert_eq!(tokens(&expr, Options::EXACT), tokens(fresh, Options::EXACT));
+        builds.push((fresh.clone(), Sharing::All));
+    }
+    for sharing in [Sharing::All, Sharing::All, Sharing::All, Sharing::Random(!seed)] {
+        builds.push((flavor.mutate(&expr, dice), sharing));
+    }
+    check_against_oracle(&mut lang, &builds, ALL_OPTIONS[dice.roll(4)]);
+    assert_empty(&lang.arena);
+}
+
+proptest! {
+    #![proptest_config(seeded(500))]
+
+    #[test]
+    fn binders_scopes_and_dags(recipe in recipes(), seed: u64) {
+        check_family(Lang::new(), LISTED, &recipe, seed);
+    }
+
+    #[test]
+    fn open_types_dicts_and_sets(recipe in recipes(), seed: u64) {
+        check_family(Lang::new(), CONTEXTUAL, &recipe, seed);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn no_answer_leans_on_a_hash(recipe in recipes(), seed: u64, contextual: bool) {
+        check_family(Lang::with_collisions(true), Flavor { contextual, ..CONTEXTUAL }, &recipe, seed);
+    }
+}
+
+/// A recipe that grows a bush early, while it is still low enough to be cut, and then reuses it.
+fn bushy_recipes() -> impl Strategy<Value = Recipe> {
+    let step = |choices: std::ops::Range<u8>| (choices, any::<u64>());
+    (step(0..10), step(13..14), prop::collection::vec(step(1..11), 0..3))
+        .prop_map(|(first, bush, rest)| [vec![first, bush], rest].concat())
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn cells_that_a_fingerprint_cuts(recipe in bushy_recipes(), seed: u64) {
+        check_family(Lang::new(), Flavor { bush: 400, max_size: 15_000, ..LISTED }, &recipe, seed);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(12))]
+
+    #[test]
+    fn cells_that_a_hash_cuts(recipe in bushy_recipes(), seed: u64) {
+        check_family(Lang::new(), Flavor { bush: 3200, max_size: 70_000, ..LISTED }, &recipe, seed);
+    }
+}
+
+#[test]
+fn skipped_tensor_content_does_not_order_a_dict() {
+    let (x, y) = (var(0), var(1));
+    let mut lang = Lang::new();
+    let [a, b] = [[1, 2], [2, 1]].map(|[first, second]| {
+        lang.build(&node(Op::Dict, [&x, &weight(first), &y, &weight(second)]), Sharing::All)
+    });
+    assert_eq!(lang.arena.equal(&a, &b, Options::STRUCTURE), Ok(true));
+    assert_eq!(lang.arena.equal(&a, &b, Options::EXACT), Ok(false));
+}

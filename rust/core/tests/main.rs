@@ -1,0 +1,12 @@
+//! The core, tested through its public API. One binary, so that it links once.
+
+mod common;
+mod dedup;
+mod exhaustive;
+mod filters;
+mod import;
+mod laws;
+mod memory;
+mod scale;
+mod tensors;
+mod values;
