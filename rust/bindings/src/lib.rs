@@ -1,1 +1,49 @@
+//! The extension module `structhash._core`: Python's objects in, the core's answers out.
 
+mod errors;
+mod export;
+mod functions;
+mod handle;
+mod hooks;
+mod key;
+mod maps;
+mod node;
+mod object;
+mod pickle;
+mod read;
+mod settings;
+mod state;
+mod tensor;
+
+use pyo3::prelude::*;
+
+// The GIL is what guards the arena.
+#[pymodule(gil_used = true)]
+mod _core {
+    use super::*;
+
+    #[pymodule_export]
+    use functions::{
+        compare, dedup, fingerprint, first_mismatch, free_vars, structural_equal, structural_hash,
+    };
+    #[pymodule_export]
+    use key::StructuralKey;
+    #[pymodule_export]
+    use maps::Table;
+    #[pymodule_export]
+    use node::{FieldReader, define_node, replace};
+    #[pymodule_export]
+    use pickle::{flatten, unflatten};
+    #[pymodule_export]
+    use read::forget_plans;
+    #[pymodule_export]
+    use state::usage;
+    #[pymodule_export]
+    use tensor::{make_tensor, tensor_elements, tensor_type};
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("Handle", handle::create_type(module.py())?)?;
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

@@ -1,0 +1,160 @@
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self, TypeVar, final
+
+from typing_extensions import disjoint_base
+
+from structhash._mismatch import Mismatch
+from structhash._options import Fields
+from structhash._roles import SchemaSpec
+
+__all__ = [
+    "FieldReader",
+    "Handle",
+    "StructuralKey",
+    "Table",
+    "__version__",
+    "compare",
+    "dedup",
+    "define_node",
+    "fingerprint",
+    "first_mismatch",
+    "flatten",
+    "forget_plans",
+    "free_vars",
+    "make_tensor",
+    "replace",
+    "structural_equal",
+    "structural_hash",
+    "tensor_elements",
+    "tensor_type",
+    "unflatten",
+    "usage",
+]
+
+_T = TypeVar("_T")
+
+__version__: str
+
+def structural_hash(
+    x: object,
+    map_free_vars: bool | None = False,
+    skip_tensor_content: bool = True,
+    *,
+    ignore: Fields | None = None,
+    include: Fields | None = None,
+) -> int: ...
+def structural_equal(
+    a: object,
+    b: object,
+    map_free_vars: bool | None = False,
+    skip_tensor_content: bool | None = False,
+    *,
+    ignore: Fields | None = None,
+    include: Fields | None = None,
+) -> bool: ...
+def compare(
+    a: object,
+    b: object,
+    map_free_vars: bool | None = False,
+    skip_tensor_content: bool | None = False,
+    *,
+    ignore: Fields | None = None,
+    include: Fields | None = None,
+) -> int: ...
+def first_mismatch(
+    a: object,
+    b: object,
+    map_free_vars: bool | None = False,
+    skip_tensor_content: bool | None = False,
+    *,
+    ignore: Fields | None = None,
+    include: Fields | None = None,
+) -> Mismatch | None: ...
+def fingerprint(
+    x: object,
+    map_free_vars: bool | None = False,
+    *,
+    ignore: Fields | None = None,
+    include: Fields | None = None,
+) -> bytes: ...
+def free_vars(
+    x: object, *, ignore: Fields | None = None, include: Fields | None = None
+) -> list[Any]: ...
+def dedup(
+    items: Iterable[object],
+    map_free_vars: bool | None = False,
+    skip_tensor_content: bool | None = False,
+    *,
+    ignore: Fields | None = None,
+    include: Fields | None = None,
+) -> list[int]: ...
+def replace(node: _T, /, **changes: object) -> _T: ...
+
+@final
+class StructuralKey:
+    def __new__(
+        cls,
+        x: object,
+        map_free_vars: bool | None = False,
+        skip_tensor_content: bool | None = False,
+        *,
+        ignore: Fields | None = None,
+        include: Fields | None = None,
+    ) -> Self: ...
+    @property
+    def value(self) -> Any: ...
+    def __hash__(self) -> int: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    def __lt__(self, other: StructuralKey, /) -> bool: ...
+    def __le__(self, other: StructuralKey, /) -> bool: ...
+    def __gt__(self, other: StructuralKey, /) -> bool: ...
+    def __ge__(self, other: StructuralKey, /) -> bool: ...
+    def __copy__(self) -> Self: ...
+    def __deepcopy__(self, _memo: object) -> Self: ...
+
+@disjoint_base
+class Handle:
+    def __hash__(self) -> int: ...
+    def __eq__(self, other: object, /) -> bool: ...
+
+@disjoint_base
+class Table:
+    def __new__(
+        cls,
+        *_args: Any,
+        map_free_vars: bool | None = None,
+        skip_tensor_content: bool | None = None,
+        ignore: Fields | None = None,
+        include: Fields | None = None,
+        **_kwargs: Any,
+    ) -> Self: ...
+    def __len__(self) -> int: ...
+    def __contains__(self, key: object, /) -> bool: ...
+    def __iter__(self) -> Iterator[Any]: ...
+    def clear(self) -> None: ...
+    def _options(self) -> dict[str, Any]: ...
+    def _get(self, key: object, default: object) -> Any: ...
+    def _set(self, key: object, value: object) -> None: ...
+    def _setdefault(self, key: object, default: object) -> Any: ...
+    def _pop(self, key: object, default: object) -> Any: ...
+    def _pop_last(self) -> tuple[Any, Any]: ...
+    def _merge(self, other: Table) -> None: ...
+    def _require_unchanged(self) -> None: ...
+    def _iterate(self, keys: bool, values: bool) -> Iterator[Any]: ...
+
+@final
+class FieldReader:
+    def __new__(cls, owner: type, name: str) -> Self: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...
+    def __set__(self, instance: object, value: object, /) -> None: ...
+
+def define_node(owner: type, spec: SchemaSpec, parameters: Sequence[object]) -> None: ...
+def forget_plans(owner: type) -> None: ...
+def make_tensor(owner: type[_T], array: object, copy: bool) -> _T: ...
+def tensor_type(tensor: Handle) -> tuple[str, list[int]]: ...
+def tensor_elements(tensor: Handle) -> tuple[list[int], Any]: ...
+def flatten(node: object) -> tuple[bytes, list[type], list[object], list[object]]: ...
+def unflatten(
+    program: bytes, classes: Sequence[type], leaves: Sequence[object], identities: Sequence[object]
+) -> object: ...
+def usage() -> dict[str, int]: ...

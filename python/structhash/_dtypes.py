@@ -1,0 +1,129 @@
+"""NumPy dtypes as element types: a name, and which stored bits count."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from structhash._errors import UnreadableError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Encoding: TypeAlias = list[tuple[int, int]]
+"""For each byte of the little-endian element: the stored byte, and the mask of bits that count."""
+
+_by_name: dict[str, np.dtype[Any]] = {}
+
+
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    """Name all of a dtype but its byte order. Part of the fingerprint format."""
+    if dtype.metadata:
+        raise UnreadableError(
+            f"the dtype {dtype} has metadata, which may change its meaning; view it without"
+        )
+    if dtype.fields is not None:
+        fields: list[Any] = [(name, *dtype.fields[name]) for name in dtype.names or ()]
+        members = (
+            f"{name!r}{title or ''}: {dtype_name(member)} at {offset}"
+            for name, member, offset, *title in fields
+        )
+        return f"{{{', '.join(members)}}} of {dtype.itemsize}"
+    if dtype.subdtype is not None:
+        return f"{dtype_name(dtype.subdtype[0])}{list(dtype.subdtype[1])}"
+    if dtype.kind == "T":
+        return repr(dtype)
+    if dtype.type.__module__.partition(".")[0] not in ("numpy", "ml_dtypes"):
+        raise UnreadableError(
+            f"cannot tell which bits of the dtype {dtype} count; view it as unsigned integers"
+        )
+    if dtype.char in "gG" and dtype.type.__name__.endswith("longdouble"):
+        import numpy as np
+
+        # Platforms give one name to different formats.
+        return f"{dtype.name}[{np.finfo(dtype).nmant}]"
+    return dtype.name
+
+
+def element_encoding(dtype: np.dtype[Any]) -> tuple[str, Encoding]:
+    name = dtype_name(dtype)
+    _by_name.setdefault(
+        name, dtype if dtype.isnative and sys.byteorder == "little" else dtype.newbyteorder("<")
+    )
+    return name, _encoding(dtype)
+
+
+def named_dtype(name: str) -> np.dtype[Any]:
+    """Return the little-endian dtype of an element type."""
+    import numpy as np
+
+    if name not in _by_name and name.startswith(("bfloat", "float8")):
+        import ml_dtypes  # noqa: F401  (It teaches NumPy these names.)
+    return _by_name[name] if name in _by_name else np.dtype(name)
+
+
+def remember_dtype(name: str, dtype: np.dtype[Any]) -> None:
+    _by_name.setdefault(name, dtype)
+
+
+def _encoding(dtype: np.dtype[Any]) -> Encoding:
+    import numpy as np
+
+    size = dtype.itemsize
+    if dtype.fields is not None:
+        encoding = [(position, 0) for position in range(size)]
+        for member, offset, *_ in dtype.fields.values():
+            for position, (source, mask) in enumerate(_encoding(member), offset):
+                if encoding[position][1] and encoding[position][0] != offset + source:
+                    raise UnreadableError(
+                        f"the fields of {dtype} overlap in different byte orders; copy them apart"
+                    )
+                encoding[position] = (offset + source, mask | encoding[position][1])
+        return encoding
+    if dtype.subdtype is not None:
+        return _repeated(_encoding(dtype.subdtype[0]), size)
+
+    is_complex = dtype.kind == "c" or "complex" in dtype.name
+    word = {"U": 4, "S": 1}.get(dtype.kind, size // 2 if is_complex else size)
+    bits = 8 * word
+    if dtype.type.__module__.startswith("ml_dtypes") and size == 1:
+        import ml_dtypes
+
+        info: Any = ml_dtypes.iinfo if "int" in dtype.name else ml_dtypes.finfo
+        bits = info(dtype).bits
+    elif dtype.type.__name__.endswith("longdouble") and np.finfo(dtype).nmant == 63:
+        bits = 80
+    is_big = dtype.byteorder == ">" or (dtype.byteorder == "=" and sys.byteorder == "big")
+    masks = ((1 << bits) - 1).to_bytes(word, "little")
+    return _repeated(
+        [(word - 1 - byte if is_big else byte, mask) for byte, mask in enumerate(masks)], size
+    )
+
+
+def _repeated(unit: Encoding, size: int) -> Encoding:
+    return [
+        (start + source, mask) for start in range(0, size, len(unit) or 1) for source, mask in unit
+    ]
+
+
+def dtype_key(dtype: np.dtype[Any]) -> object:
+    """Return what a dtype is read as when it is itself a value. Then byte order counts."""
+    return dtype_name(dtype), str(dtype.descr) if dtype.fields else dtype.base.str[0]
+
+
+def scalar_key(scalar: np.generic) -> object:
+    """Return what a NumPy scalar is read as. It is no tensor, so its bits always count."""
+    dtype = scalar.dtype
+    if dtype.hasobject:
+        raise UnreadableError(f"cannot read a scalar of dtype {dtype}; pass its parts as a tuple")
+    if dtype.fields is not None:
+        name, encoding = element_encoding(dtype)
+    else:
+        name, encoding = _scalar_encodings.get(dtype) or _scalar_encodings.setdefault(
+            dtype, element_encoding(dtype)
+        )
+    stored = scalar.tobytes()
+    return name, bytes(stored[source] & mask for source, mask in encoding)
+
+
+_scalar_encodings: dict[np.dtype[Any], tuple[str, Encoding]] = {}

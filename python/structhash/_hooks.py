@@ -1,0 +1,29 @@
+"""Everything that the extension module calls back into, by name."""
+
+from structhash._dtypes import element_encoding
+from structhash._errors import located
+from structhash._mismatch import make_mismatch
+from structhash._names import require_stable_names
+from structhash._nodes import define_undecorated
+from structhash._options import keywords, parse_filter
+from structhash._pickling import reduce_key
+from structhash._plans import ABSENT, plan_for
+from structhash._repr import bounded_repr
+from structhash._tensor import Tensor, export_array, string_elements
+
+__all__ = [
+    "ABSENT",
+    "Tensor",
+    "bounded_repr",
+    "define_undecorated",
+    "element_encoding",
+    "export_array",
+    "keywords",
+    "located",
+    "make_mismatch",
+    "parse_filter",
+    "plan_for",
+    "reduce_key",
+    "require_stable_names",
+    "string_elements",
+]

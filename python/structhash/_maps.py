@@ -1,0 +1,171 @@
+"""`DedupMap` and `DedupSet`."""
+
+from collections.abc import (
+    ItemsView,
+    Iterable,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    MutableSet,
+    ValuesView,
+)
+from reprlib import recursive_repr
+from typing import Any, Self, TypeVar
+
+from structhash import _core
+from structhash._options import Fields
+from structhash._pickling import load_with_options
+from structhash._repr import bounded_repr
+
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+_MISSING: Any = object()
+
+
+class _Collection(_core.Table):
+    __slots__ = ()
+
+    def copy(self) -> Self:
+        """Return a shallow copy, with the same options and the same snapshots."""
+        copied = type(self)(**self._options())
+        copied._merge(self)
+        return copied
+
+    __copy__ = copy
+
+
+class DedupMap(_Collection, MutableMapping[_K, _V]):
+    """A mapping whose keys are compared by `structural_equal`, in insertion order.
+
+    Each key is looked up by a snapshot, so changing it afterwards changes no answer. Iteration
+    gives the objects that were inserted. The options are those of `structural_equal`.
+    """
+
+    def __init__(
+        self,
+        items: Mapping[_K, _V] | Iterable[tuple[_K, _V]] = (),
+        /,
+        *,
+        map_free_vars: bool = False,
+        skip_tensor_content: bool = False,
+        ignore: Fields | None = None,
+        include: Fields | None = None,
+    ) -> None:
+        for key, value in items.items() if isinstance(items, Mapping) else items:
+            self[key] = value
+
+    def __getitem__(self, key: _K) -> _V:
+        value: _V = self._get(key, _MISSING)
+        if value is _MISSING:
+            raise KeyError(key)
+        return value
+
+    def __setitem__(self, key: _K, value: _V) -> None:
+        self._set(key, value)
+
+    def __delitem__(self, key: _K) -> None:
+        self.pop(key)
+
+    def get(self, key: _K, default: Any = None) -> Any:
+        return self._get(key, default)
+
+    def setdefault(self, key: _K, default: Any = None) -> Any:
+        """Return the value of the equal key, adding `default` if there is none, in one look-up."""
+        return self._setdefault(key, default)
+
+    def pop(self, key: _K, default: Any = _MISSING) -> Any:
+        value = self._pop(key, default)
+        if value is _MISSING:
+            raise KeyError(key)
+        return value
+
+    def popitem(self) -> tuple[_K, _V]:
+        """Remove and return the newest entry."""
+        return self._pop_last()
+
+    def items(self) -> ItemsView[_K, _V]:
+        return _Items(self)
+
+    def values(self) -> ValuesView[_V]:
+        return _Values(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        # Equal sizes are not enough: two of the other's keys may be one key here.
+        theirs: DedupMap[Any, Any] = DedupMap(other, **self._options())
+        return len(self) == len(other) == len(theirs) and all(
+            item in self.items() for item in other.items()
+        )
+
+    @recursive_repr()
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({bounded_repr(list(self.items()))})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._require_unchanged()
+        return load_with_options, (type(self), (), self._options()), None, None, iter(self.items())
+
+
+class _Items(ItemsView[_K, _V]):
+    _mapping: DedupMap[_K, _V]
+
+    def __iter__(self) -> Iterator[tuple[_K, _V]]:
+        return self._mapping._iterate(keys=True, values=True)
+
+
+class _Values(ValuesView[_V]):
+    _mapping: DedupMap[Any, _V]
+
+    def __iter__(self) -> Iterator[_V]:
+        return self._mapping._iterate(keys=False, values=True)
+
+    def __contains__(self, value: object) -> bool:
+        return any(own is value or own == value for own in self)
+
+
+class DedupSet(_Collection, MutableSet[_K]):
+    """A set whose members are compared by `structural_equal`, in insertion order.
+
+    Each member is looked up by a snapshot, so changing it afterwards changes no answer. Iteration
+    gives the objects that were added. The options are those of `structural_equal`.
+    """
+
+    def __init__(
+        self,
+        items: Iterable[_K] = (),
+        /,
+        *,
+        map_free_vars: bool = False,
+        skip_tensor_content: bool = False,
+        ignore: Fields | None = None,
+        include: Fields | None = None,
+    ) -> None:
+        for item in items:
+            self.add(item)
+
+    def add(self, value: _K) -> None:
+        self._setdefault(value, value)
+
+    def setdefault(self, value: _K) -> _K:
+        """Return the equal member, adding `value` if there is none, in one look-up."""
+        member: _K = self._setdefault(value, value)
+        return member
+
+    def discard(self, value: _K) -> None:
+        self._pop(value, None)
+
+    def pop(self) -> _K:
+        """Remove and return the newest member."""
+        member: _K = self._pop_last()[0]
+        return member
+
+    def _from_iterable(self, items: Iterable[Any]) -> Self:  # type: ignore[override]
+        return type(self)(items, **self._options())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({bounded_repr(list(self))})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        self._require_unchanged()
+        return load_with_options, (type(self), list(self), self._options())

@@ -1,0 +1,113 @@
+"""Where and how two values differ."""
+
+import dataclasses
+import struct
+from typing import Any
+
+from structhash import _core
+from structhash._dtypes import named_dtype
+from structhash._errors import short_path
+from structhash._names import qualified_name
+from structhash._options import Fields
+from structhash._repr import bounded_repr
+from structhash._tensor import Tensor, decode
+
+_SHOWN = 200
+
+_REASONS = {
+    "Value": "values differ",
+    "Binding": "variables are bound differently",
+    "FreeVariable": "free variables differ (map_free_vars=True pairs them)",
+    "Sharing": "dag nodes are shared differently",
+    "Identity": "these are different objects, and each equals only itself",
+    "TensorType": "tensor dtypes or shapes differ",
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Mismatch:
+    """The first place where two values differ."""
+
+    path: str
+    """The way there from the left root, such as `body[0].weight`. Empty for the root itself."""
+    left: Any
+    """The part of the first value that is there."""
+    right: Any
+    """The part of the second value that is there."""
+    reason: str
+    """How they differ, in words."""
+    index: tuple[int, ...] | None = None
+    """For tensors that differ in content, the first index at which they do."""
+    elements: tuple[Any, Any] | None = None
+    """For such tensors, both elements at that index."""
+
+    def __str__(self) -> str:
+        sides = self.elements or (self.left, self.right)
+        left, right = (_show(side, self.reason == _REASONS["TensorType"]) for side in sides)
+        if left == right and (bits := [_bits(side) for side in sides])[0] != bits[1]:
+            left, right = f"{left} (bits {bits[0]})", f"{right} (bits {bits[1]})"
+        return f"at {short_path(self.path)}: {self.reason}\n  left:  {left}\n  right: {right}"
+
+    def __repr__(self) -> str:
+        return f"<Mismatch at {short_path(self.path)}: {self.reason}>"
+
+
+def _show(value: object, as_tensor: bool) -> str:
+    return bounded_repr(Tensor(value, copy=False) if as_tensor else value, _SHOWN)
+
+
+def _bits(value: Any) -> str | None:
+    if type(value) is float:
+        return "0x" + struct.pack(">d", value).hex()
+    return "0x" + value.tobytes()[::-1].hex() if getattr(value, "shape", None) == () else None
+
+
+def make_mismatch(
+    path: str,
+    left: Any,
+    right: Any,
+    kind: str,
+    elements: list[tuple[str, list[int], int, bytes]] | None,
+) -> Mismatch:
+    path = path.removeprefix(".")
+    if elements is not None:
+        _, shape, position, _ = elements[0]
+        index: tuple[int, ...] = ()
+        for size in reversed(shape):
+            position, along = divmod(position, size)
+            index = (along, *index)
+        first, second = (
+            decode(name, [], [raw] if named_dtype(name).hasobject else raw)[()]
+            for name, _, _, raw in elements
+        )
+        return Mismatch(
+            path, left, right, f"tensor elements differ at index {index}", index, (first, second)
+        )
+    if kind == "Length":
+        reason = f"lengths differ: {len(left)} and {len(right)}"
+    elif kind == "Value" and type(left) is not type(right):
+        names = [type(side).__qualname__ for side in (left, right)]
+        if names[0] == names[1]:
+            names = [qualified_name(type(side)) for side in (left, right)]
+        reason = f"types differ: {names[0]} and {names[1]}"
+    else:
+        reason = _REASONS[kind]
+    return Mismatch(path, left, right, reason)
+
+
+def assert_structural_equal(
+    a: object,
+    b: object,
+    map_free_vars: bool | None = None,
+    skip_tensor_content: bool | None = None,
+    *,
+    ignore: Fields | None = None,
+    include: Fields | None = None,
+) -> None:
+    """Raise `AssertionError`, saying where the values first differ, unless they are equal."""
+    __tracebackhide__ = True
+    mismatch = _core.first_mismatch(
+        a, b, map_free_vars, skip_tensor_content, ignore=ignore, include=include
+    )
+    if mismatch is not None:
+        raise AssertionError(str(mismatch))

@@ -1,0 +1,179 @@
+"""Decides, once for each type, how the extension module reads its instances."""
+
+import ast
+import collections
+import dataclasses
+import decimal
+import enum
+import fractions
+import operator
+import pathlib
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from structhash._errors import UnreadableError
+from structhash._instances import ABSENT, InstancePlan, native_base
+from structhash._names import qualified_name, stable_name
+from structhash._nodes import role_of
+from structhash._registry import Roles, roles_of
+from structhash._roles import FieldSpec
+
+__all__ = ["ABSENT", "plan_for"]
+
+_BUILT_IN = {
+    **dict.fromkeys((int, float, str, bytes), "scalar"),
+    tuple: "tuple",
+    list: "list",
+    dict: "dict",
+    set: "set",
+    frozenset: "frozenset",
+    types.MappingProxyType: "mapping",
+    collections.OrderedDict: "ordered mapping",
+}
+
+# Each is read as what its function returns.
+_LEAVES: dict[type, Callable[[Any], object]] = {
+    complex: operator.attrgetter("real", "imag"),
+    slice: operator.attrgetter("start", "stop", "step"),
+    range: operator.attrgetter("start", "stop", "step"),
+    bytearray: bytes,
+    fractions.Fraction: operator.attrgetter("numerator", "denominator"),
+    decimal.Decimal: lambda number: tuple(number.as_tuple()),
+    **dict.fromkeys((types.EllipsisType, types.NotImplementedType), lambda _: None),
+    **dict.fromkeys((pathlib.PurePosixPath, pathlib.PureWindowsPath), str),
+    **dict.fromkeys((pathlib.PosixPath, pathlib.WindowsPath), str),
+}
+
+
+def plan_for(cls: type) -> tuple[str, object]:
+    """Return the kind of plan and its detail, or raise `UnreadableError`."""
+    if cls in _BUILT_IN:
+        return _BUILT_IN[cls], None
+    if (roles := roles_of(cls)) is not None:
+        return "instance", _registered_plan(cls, roles)
+    if cls in _LEAVES:
+        return "instance", InstancePlan(cls, Roles(key=_LEAVES[cls]))
+    if issubclass(cls, enum.Enum):
+        return "instance", _enum_plan(cls, Roles())
+    if issubclass(cls, type) or cls is types.FunctionType:
+        return "symbol", stable_name
+    if cls is types.BuiltinFunctionType:
+        return "symbol", _builtin_name
+    if "numpy" in sys.modules and (plan := _numpy_plan(cls)):
+        return plan
+    if hasattr(cls, "__dlpack__"):
+        return "array", None
+    if issubclass(cls, ast.AST):
+        return "instance", _ast_plan(cls, Roles())
+    if (declared := _declared_fields(cls)) is not None:
+        _require_plain_meaning(cls, declared)
+        return "instance", _state_plan(cls, Roles())
+    raise UnreadableError(
+        f"cannot read a {qualified_name(cls)}. To compare all of its attributes, call "
+        f"sh.register({cls.__name__}); to compare a value that stands for it, call "
+        f"sh.register({cls.__name__}, key=...)"
+    )
+
+
+def _registered_plan(cls: type, roles: Roles) -> InstancePlan:
+    if roles.key is not None or roles.kind == "singleton":
+        return InstancePlan(cls, roles)
+    if issubclass(cls, enum.Enum):
+        return _enum_plan(cls, roles)
+    return _ast_plan(cls, roles) if issubclass(cls, ast.AST) else _state_plan(cls, roles)
+
+
+def _enum_plan(cls: type, roles: Roles) -> InstancePlan:
+    return InstancePlan(
+        cls, roles, ["_value_" if issubclass(cls, enum.Flag) else "_name_"], closed=True
+    )
+
+
+def _ast_plan(cls: Any, roles: Roles) -> InstancePlan:
+    positions = {name: FieldSpec(name, ignore=True) for name in cls._attributes}
+    roles = dataclasses.replace(roles, fields=positions | dict(roles.fields))
+    return InstancePlan(cls, roles, cls._fields, closed=True)
+
+
+def _state_plan(cls: type, roles: Roles) -> InstancePlan:
+    base = native_base(cls)
+    if base is not object and not _is_named_tuple(cls):
+        raise UnreadableError(
+            f"a {qualified_name(cls)} keeps state in the native type {base.__name__}, where it "
+            f"cannot be read. Call sh.register({cls.__name__}, key=...) with a function that "
+            "returns all of it"
+        )
+    if dataclasses.is_dataclass(cls):
+        declared = {role.name: role for role in map(role_of, dataclasses.fields(cls)) if role}
+        roles = dataclasses.replace(roles, fields=declared | dict(roles.fields))
+    return InstancePlan(cls, roles, list(_declared_fields(cls) or ()))
+
+
+def _is_named_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and isinstance(getattr(cls, "_fields", None), tuple)
+
+
+def _declared_fields(cls: Any) -> dict[str, bool] | None:
+    """Return each field of a record class, and whether the class's own `==` compares it as is."""
+    if dataclasses.is_dataclass(cls):
+        return {field.name: field.compare for field in dataclasses.fields(cls)}
+    if hasattr(cls, "__attrs_attrs__"):
+        return {field.name: field.eq and field.eq_key is None for field in cls.__attrs_attrs__}
+    return dict.fromkeys(cls._fields, True) if _is_named_tuple(cls) else None
+
+
+def _require_plain_meaning(cls: Any, declared: dict[str, bool]) -> None:
+    """Refuse a record class whose own `==` is not simply that of all its fields."""
+    name, register = qualified_name(cls), f"sh.register({cls.__name__}"
+    owner = next(base for base in cls.__mro__ if "__eq__" in vars(base))
+    params = getattr(cls, "__dataclass_params__", None)
+    if owner is object or (params is not None and not params.eq):
+        raise UnreadableError(
+            f"{name} has eq=False, so its instances may stand for themselves. Call "
+            f'{register}, kind="var") if they are variables, or {register}) to compare their fields'
+        )
+    code = getattr(owner.__eq__, "__code__", None)
+    is_generated = code is not None and code.co_filename.startswith(
+        ("<string>", "<attrs generated")
+    )
+    # A method that was written in a class statement has that class in its code's own name.
+    if owner is not tuple and not (is_generated and f"{owner.__name__}." not in code.co_qualname):  # type: ignore[union-attr]
+        raise UnreadableError(
+            f"{name} has a hand-written __eq__, which may check anything. Call {register}) to "
+            f"compare all of its attributes, or {register}, ignore=(...)) to leave some out"
+        )
+    if left_out := tuple(field for field, is_compared in declared.items() if not is_compared):
+        raise UnreadableError(
+            f"the == of {name} does not compare {', '.join(left_out)} as is (compare=False), "
+            "which may be a source span or may be the weights. Call "
+            f"{register}, ignore={left_out!r}) to leave it out, or {register}) to compare it"
+        )
+
+
+def _builtin_name(function: types.BuiltinFunctionType) -> str:
+    if not isinstance(function.__self__, types.ModuleType | None):
+        raise UnreadableError(
+            f"cannot read the bound method {function!r}; pass its object and its name"
+        )
+    return stable_name(function)
+
+
+def _numpy_plan(cls: type) -> tuple[str, object] | None:
+    import numpy as np
+
+    from structhash._dtypes import dtype_key, scalar_key
+
+    if issubclass(cls, np.ndarray):
+        return "array", None
+    if cls is np.ufunc:
+        return "symbol", stable_name
+    # NumPy has several classes for one dtype, such as `long` and `longlong`.
+    if issubclass(cls, np.dtype):
+        return "instance", InstancePlan(np.dtype, Roles(key=dtype_key))
+    if (issubclass(cls, np.generic) and not cls.__flags__ & 1 << 9) or cls.__module__.partition(
+        "."
+    )[0] == "ml_dtypes":
+        return "instance", InstancePlan(np.generic, Roles(key=scalar_key))
+    return None

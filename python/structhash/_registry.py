@@ -1,0 +1,100 @@
+"""`register`: roles for classes that someone else wrote."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from structhash import _core
+from structhash._names import give_name
+from structhash._roles import FieldSpec, Kind, Names, checked_kind, field_spec, names
+
+_T = TypeVar("_T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Roles:
+    """What was registered for a class and its bases."""
+
+    kind: Kind = "tree"
+    scope: bool = False
+    fields: Mapping[str, FieldSpec] = dataclasses.field(default_factory=dict)
+    key: Callable[[Any], object] | None = None
+
+
+_registered: dict[type, dict[str, Any]] = {}
+
+
+def register(
+    cls: type[_T],
+    kind: Kind | None = None,
+    ignore: Names = (),
+    binds: Mapping[str, Names] | None = None,
+    defines: Names = (),
+    scope: bool | None = None,
+    key: Callable[[_T], object] | None = None,
+    *,
+    defines_outer: Names = (),
+    name: str | None = None,
+) -> type[_T]:
+    """Say how to read the instances of a class and of its subclasses. Returns the class.
+
+    All of an instance's state, in `__dict__` and `__slots__`, is compared unless it is ignored.
+    A subclass inherits its bases' roles and may be registered to add more. Register before use:
+    snapshots taken under earlier roles do not equal later ones.
+
+    Args:
+        cls: The class.
+        kind: `"tree"`, `"var"`, `"dag"` or `"singleton"`. By default the base class's, or `"tree"`.
+        ignore: The attributes that are no part of the program.
+        binds: For each attribute that binds variables, the attributes in which they are bound.
+        defines: The attributes whose variables are local to the nearest scope, throughout it.
+        scope: Whether definitions inside an instance are local to it. By default the base class's.
+        key: Turns an instance into a value that can be read, which then stands for all its state.
+        defines_outer: Like `defines`, but skipping the instance's own scope.
+        name: The name that fingerprints use for this class, in place of its qualified name.
+    """
+    if not isinstance(cls, type):
+        raise TypeError(f"register() takes a class, not {cls!r}")
+    if issubclass(cls, _core.Handle):
+        raise TypeError(f"{cls.__qualname__} is already a node class; give it roles with sh.field")
+    if cls in BUILT_IN:
+        raise TypeError(f"the meaning of {cls.__qualname__} is built in and cannot be changed")
+    if key is not None and not callable(key):
+        raise TypeError(f"key= must be a function, not {key!r}")
+    listed = [
+        *(field_spec(field, True, None, False) for field in names(ignore)),
+        *(field_spec(field, False, targets, False) for field, targets in (binds or {}).items()),
+        *(field_spec(field, False, None, True) for field in names(defines)),
+        *(field_spec(field, False, None, "outer") for field in names(defines_outer)),
+    ]
+    fields = {spec.name: spec for spec in listed}
+    for spec in listed:
+        if fields[spec.name] != spec:
+            raise ValueError(f"{spec.name} can have only one of ignore, binds and defines")
+    if key is not None and (fields or scope):
+        raise ValueError("key= stands for all of an instance, so its fields can have no roles")
+    given = {"kind": kind and checked_kind(kind), "scope": scope, "key": key}
+    give_name(cls, name)
+    _registered[cls] = {role: value for role, value in given.items() if value is not None} | {
+        "fields": fields
+    }
+    _core.forget_plans(cls)
+    return cls
+
+
+BUILT_IN = frozenset(
+    {object, type(None), bool, int, float, str, bytes, tuple, list, dict, set, frozenset}
+)
+
+
+def roles_of(cls: type) -> Roles | None:
+    """Return the roles that a class has or inherits, or `None` if it was never registered."""
+    roles = None
+    for base in reversed(cls.__mro__):
+        if (given := _registered.get(base)) is not None:
+            roles = roles or Roles()
+            # A subclass that is registered without a key goes back to comparing its state.
+            changes: dict[str, Any] = {"key": None, **given}
+            changes["fields"] = {**roles.fields, **given["fields"]}
+            roles = dataclasses.replace(roles, **changes)
+    return roles

@@ -1,0 +1,49 @@
+"""What a class and its fields mean, in the form that the extension module takes."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+Kind: TypeAlias = Literal["tree", "var", "dag", "singleton"]
+Names: TypeAlias = str | Iterable[str]
+Defines: TypeAlias = bool | Literal["outer"]
+
+
+class FieldSpec(NamedTuple):
+    name: str = ""
+    ignore: bool = False
+    binds: tuple[str, ...] | None = None
+    defines: Literal["nearest", "outer"] | None = None
+
+
+class SchemaSpec(NamedTuple):
+    name: str
+    kind: Kind
+    scope: bool
+    fields: list[FieldSpec]
+
+
+def checked_kind(kind: Kind) -> Kind:
+    if kind not in get_args(Kind):
+        raise ValueError(f"kind must be one of {get_args(Kind)}, not {kind!r}")
+    return kind
+
+
+def names(given: Names) -> tuple[str, ...]:
+    listed = (given,) if isinstance(given, str) else tuple(given)
+    for name in listed:
+        if not isinstance(name, str):
+            raise TypeError(f"a field's name must be a string, not {name!r}")
+    return listed
+
+
+def field_spec(name: str, ignore: bool, binds: Names | None, defines: Defines) -> FieldSpec:
+    if defines not in (False, True, "outer"):
+        raise ValueError(f'defines must be True, False or "outer", not {defines!r}')
+    if bool(ignore) + (binds is not None) + bool(defines) > 1:
+        raise ValueError(f"{name or 'a field'} can have only one of ignore, binds and defines")
+    targets = None if binds is None else names(binds)
+    if targets == ():
+        raise ValueError("binds must name at least one field")
+    if defines:
+        return FieldSpec(name, defines="outer" if defines == "outer" else "nearest")
+    return FieldSpec(name, bool(ignore), targets)

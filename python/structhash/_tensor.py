@@ -1,0 +1,147 @@
+"""`Tensor`, and the arrays that the extension module cannot read by itself."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, Self
+
+from structhash import _core
+from structhash._dtypes import dtype_name, named_dtype, remember_dtype
+from structhash._errors import UnreadableError
+from structhash._names import qualified_name
+from structhash._nodes import Frozen
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import DTypeLike, NDArray
+
+_DLPACK_CPU = 1
+_SHOWN_ELEMENTS = 8
+_OBJECT_BYTES = "object[bytes]"
+
+
+class Tensor(Frozen):
+    """A constant: a dtype, a shape, and its elements' bits in row-major order.
+
+    Strides, byte order and padding bits are invisible. A broadcast, such as a splat made with
+    `np.broadcast_to`, is never expanded.
+
+    Args:
+        array: A NumPy array, or anything in CPU memory that supports DLPack.
+        copy: `False` shares the array's memory, and is a promise never to write to it.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, array: object, copy: bool = True) -> Self:
+        if isinstance(array, cls):
+            return array
+        return _core.make_tensor(cls, array, copy)
+
+    def __init_subclass__(cls) -> None:
+        raise TypeError("Tensor cannot be subclassed; put one in a field of a node")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(_core.tensor_type(self)[1])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return named_dtype(_core.tensor_type(self)[0])
+
+    def numpy(self) -> NDArray[Any]:
+        """Return the elements as a read-only array."""
+        import numpy as np
+
+        return np.broadcast_to(self._stored(), self.shape)
+
+    def _stored(self) -> NDArray[Any]:
+        shape, elements = _core.tensor_elements(self)
+        return decode(_core.tensor_type(self)[0], shape, elements)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        array = self.numpy()
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __repr__(self) -> str:
+        name, shape = _core.tensor_type(self)
+        shown = f"{self.numpy().tolist()}, " if 0 < math.prod(shape) <= _SHOWN_ELEMENTS else ""
+        return f"Tensor({shown}dtype={name}, shape={tuple(shape)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_tensor, (self._stored(), self.shape)
+
+
+def load_tensor(stored: NDArray[Any], shape: tuple[int, ...]) -> Tensor:
+    """Stored pickles refer to this function by name."""
+    import numpy as np
+
+    return Tensor(np.broadcast_to(stored, shape))
+
+
+def decode(name: str, shape: list[int], elements: Any) -> NDArray[Any]:
+    """Return an array over a buffer of canonical bytes, or of a list of encoded strings."""
+    import numpy as np
+
+    dtype = named_dtype(name)
+    if not dtype.hasobject:
+        return np.ndarray(shape, dtype, elements)
+    if name != _OBJECT_BYTES:
+        elements = [element.decode("utf-8", "surrogatepass") for element in elements]
+    return np.array(elements, dtype).reshape(shape)
+
+
+def export_array(array: Any) -> object:
+    """Return a plain NumPy array or a DLPack capsule with the same elements."""
+    import numpy as np
+
+    name = qualified_name(type(array))
+    if isinstance(array, np.ndarray):
+        if type(array) in (np.memmap, np.recarray, np.matrix):
+            return array.view(np.ndarray)
+        remedy = (
+            "array.filled() and its mask"
+            if hasattr(array, "mask")
+            else "np.asarray(array) if that is all of it"
+        )
+        raise UnreadableError(
+            f"a {name} has state besides its elements, such as a mask or a unit; pass {remedy}"
+        )
+    if isinstance(array, np.generic):
+        return np.asarray(array)
+    if not hasattr(array, "__dlpack__"):
+        raise UnreadableError(
+            f"a {name} is not an array and does not support DLPack; pass np.asarray(value)"
+        )
+    device = array.__dlpack_device__()[0] if hasattr(array, "__dlpack_device__") else _DLPACK_CPU
+    if device != _DLPACK_CPU:
+        raise UnreadableError(
+            f"a {name} is not in CPU memory (DLPack device {int(device)}); copy it to the CPU first"
+        )
+    # PyTorch negates some views lazily, and exports their memory as it is.
+    if hasattr(array, "resolve_neg"):
+        array = array.detach().resolve_conj().resolve_neg()
+    try:
+        return array.__dlpack__(max_version=(1, 0))
+    except TypeError:  # The producer is older than DLPack 1.0.
+        return array.__dlpack__()
+
+
+def string_elements(
+    array: NDArray[Any],
+) -> tuple[str, tuple[int, ...], tuple[int, ...], list[bytes]]:
+    """Return the type's name, the shape, the stored shape and the stored strings of an array."""
+    stored = array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+    elements = stored.ravel().tolist()
+    classes = set(map(type, elements))
+    if array.dtype.kind not in "OT" or not (classes <= {str} or classes == {bytes}):
+        found = ", ".join(sorted(cls.__name__ for cls in classes))
+        raise UnreadableError(
+            f"a numpy.ndarray of dtype {array.dtype} must hold only str or only bytes, but holds "
+            f"{found}; pass array.tolist()"
+        )
+    name = _OBJECT_BYTES if bytes in classes else dtype_name(array.dtype)
+    remember_dtype(name, array.dtype)
+    if bytes not in classes:
+        elements = [element.encode("utf-8", "surrogatepass") for element in elements]
+    return name, array.shape, stored.shape, elements

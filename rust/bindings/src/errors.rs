@@ -1,0 +1,53 @@
+//! The core's refusals as Python exceptions.
+
+use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use structhash::{Error, Path};
+
+use crate::hooks;
+
+/// Runs no Python code.
+pub fn from_core(error: Error) -> PyErr {
+    let message = error.to_string();
+    match error {
+        Error::Schema(_) | Error::NotVariables { .. } | Error::Opaque => {
+            PyTypeError::new_err(message)
+        }
+        Error::OutOfMemory => PyMemoryError::new_err(message),
+        _ => PyValueError::new_err(message),
+    }
+}
+
+/// Why an object could not be read.
+pub enum ReadError {
+    Core(Error),
+    Python(Box<PyErr>),
+}
+
+impl From<Error> for ReadError {
+    fn from(error: Error) -> Self {
+        Self::Core(error)
+    }
+}
+
+impl From<PyErr> for ReadError {
+    fn from(error: PyErr) -> Self {
+        Self::Python(Box::new(error))
+    }
+}
+
+impl ReadError {
+    /// The exception to raise, saying where the object is.
+    #[cold]
+    pub fn at(self, py: Python<'_>, root: &str, path: &Path) -> PyErr {
+        let (error, is_ours) = match self {
+            Self::Core(error) => (from_core(error), true),
+            Self::Python(error) => (*error, false),
+        };
+        let place = format!("{root}{path}");
+        match hooks::call(py, "located", (error.into_value(py), place, is_ours)) {
+            Ok(located) => PyErr::from_value(located),
+            Err(error) => error,
+        }
+    }
+}

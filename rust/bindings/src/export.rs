@@ -1,0 +1,171 @@
+//! Terms back into Python objects, for attribute reads and mismatches.
+
+use hashbrown::HashMap;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{
+    IntoPyDict, PyBytes, PyDict, PyFrozenSet, PyInt, PyList, PySet, PyString, PyTuple,
+};
+use structhash::{Form, SchemaId, Term, Value};
+
+use crate::handle::Handle;
+use crate::hooks;
+use crate::object::Object;
+use crate::state::{self, Owned, State};
+
+pub struct Exporter<'py> {
+    py: Python<'py>,
+    /// The collections made so far, so that shared ones are made once.
+    made: HashMap<u32, (Owned, Bound<'py, PyAny>)>,
+    pub made_mutable: bool,
+}
+
+/// What a term is, as learned while the state was borrowed.
+enum Found<'py> {
+    Ready(PyResult<Bound<'py, PyAny>>),
+    Text(Vec<u8>),
+    BigInt(Vec<u8>),
+    Node(Option<Object>, Term),
+    Tensor,
+    Collection(SchemaId, u32),
+}
+
+struct Unfinished<'py> {
+    term: Owned,
+    schema: SchemaId,
+    address: u32,
+    children: std::vec::IntoIter<Owned>,
+    items: Vec<Bound<'py, PyAny>>,
+}
+
+/// The fields or items of a term, in the order in which they were given.
+pub fn children(py: Python<'_>, term: &Term) -> Vec<Owned> {
+    state::with_arena(py, |arena| arena.children(term)).into_iter().map(Owned::new).collect()
+}
+
+#[inline]
+fn find<'py>(py: Python<'py>, state: &mut State, term: &Term) -> Found<'py> {
+    let view = state.arena.view(term).unfiltered();
+    if let Some(object) = state.object_of(view) {
+        return Found::Ready(Ok(object.bind(py).to_owned()));
+    }
+    // The collector does not track numbers and strings, so making them runs no Python code.
+    Found::Ready(match view.value() {
+        Value::None => Ok(py.None().into_bound(py)),
+        Value::Bool(value) => value.into_bound_py_any(py),
+        Value::Int(value) => value.into_bound_py_any(py),
+        Value::Float(value) => value.into_bound_py_any(py),
+        Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
+        Value::Str(bytes) => match std::str::from_utf8(bytes) {
+            Ok(text) => Ok(PyString::new(py, text).into_any()),
+            Err(_) => return Found::Text(bytes.to_vec()),
+        },
+        Value::BigInt(bytes) => return Found::BigInt(bytes.to_vec()),
+        Value::Tensor(_) => return Found::Tensor,
+        Value::Node(schema) if state.arena.schema(schema).form != Form::Record => {
+            return Found::Collection(schema, view.address());
+        }
+        Value::Node(schema) => {
+            return Found::Node(
+                state.classes.get(&schema).cloned(),
+                state.arena.select(term, |node| node.unfiltered()),
+            );
+        }
+    })
+}
+
+impl<'py> Exporter<'py> {
+    #[inline]
+    pub fn new(py: Python<'py>) -> Self {
+        Self { py, made: HashMap::new(), made_mutable: false }
+    }
+
+    #[inline]
+    pub fn export(&mut self, term: Owned) -> PyResult<Bound<'py, PyAny>> {
+        let mut unfinished = Vec::new();
+        let mut latest = self.start(term, &mut unfinished)?;
+        while let Some(top) = unfinished.last_mut() {
+            top.items.extend(latest.take());
+            latest = match top.children.next() {
+                Some(child) => self.start(child, &mut unfinished)?,
+                None => {
+                    let Unfinished { term, schema, address, items, .. } =
+                        unfinished.pop().expect("the top");
+                    let collection = self.collect(schema, items)?;
+                    self.made.insert(address, (term, collection.clone()));
+                    Some(collection)
+                }
+            };
+        }
+        Ok(latest.expect("the root is finished last"))
+    }
+
+    /// `None` if the term is a collection, which is then on the stack.
+    #[inline]
+    fn start(
+        &mut self,
+        term: Owned,
+        unfinished: &mut Vec<Unfinished<'py>>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let py = self.py;
+        Ok(Some(match state::with(py, |state| find(py, state, &term)) {
+            Found::Ready(object) => object?,
+            Found::Text(bytes) => {
+                PyBytes::new(py, &bytes).call_method1("decode", ("utf-8", "surrogatepass"))?
+            }
+            Found::BigInt(bytes) => {
+                let signed = [("signed", true)].into_py_dict(py)?;
+                py.get_type::<PyInt>().call_method(
+                    "from_bytes",
+                    (PyBytes::new(py, &bytes), "little"),
+                    Some(&signed),
+                )?
+            }
+            Found::Tensor => Handle::wrap(hooks::get(py, "Tensor")?.as_borrowed(), term)?,
+            Found::Node(class, node) => {
+                let node = Owned::new(node);
+                let class =
+                    class.ok_or_else(|| PyTypeError::new_err("the node has no Python class"))?;
+                Handle::wrap(class.bind(py), node)?
+            }
+            Found::Collection(_, address) if self.made.contains_key(&address) => {
+                self.made[&address].1.clone()
+            }
+            Found::Collection(schema, address) => {
+                let children = children(py, &term).into_iter();
+                unfinished.push(Unfinished {
+                    term,
+                    schema,
+                    address,
+                    items: Vec::with_capacity(children.len()),
+                    children,
+                });
+                return Ok(None);
+            }
+        }))
+    }
+
+    fn collect(
+        &mut self,
+        schema: SchemaId,
+        items: Vec<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = self.py;
+        self.made_mutable |= !matches!(schema, SchemaId::TUPLE | SchemaId::FROZEN_SET);
+        let fill = |map: Bound<'py, PyAny>| {
+            items
+                .chunks_exact(2)
+                .try_for_each(|entry| map.set_item(&entry[0], &entry[1]))
+                .map(|()| map)
+        };
+        match schema {
+            SchemaId::LIST => Ok(PyList::new(py, items)?.into_any()),
+            SchemaId::SET => Ok(PySet::new(py, items)?.into_any()),
+            SchemaId::FROZEN_SET => Ok(PyFrozenSet::new(py, items)?.into_any()),
+            SchemaId::DICT => fill(PyDict::new(py).into_any()),
+            SchemaId::ORDERED_DICT => fill(py.import("collections")?.call_method0("OrderedDict")?),
+            _ => Ok(PyTuple::new(py, items)?.into_any()),
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! The top-level functions.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use structhash::{DedupTable, Difference, Mismatch, Options, Term};
+
+use crate::export::Exporter;
+use crate::key::StructuralKey;
+use crate::read::{Purpose, Reader};
+use crate::settings::{Given, Settings};
+use crate::state::{self, Owned};
+use crate::{hooks, tensor};
+
+type Any<'py> = Bound<'py, PyAny>;
+
+/// Reads one value for a function that has its own rule for tensor content.
+#[inline]
+fn read_one<'py>(x: &Any<'py>, given: &Given<'_, 'py>) -> PyResult<(Owned, Settings)> {
+    let settings = given.resolve(x.py(), &[x])?;
+    Ok((Reader::new(x.py(), Purpose::Question, settings).read(x)?, settings))
+}
+
+#[inline]
+fn read_pair<'py>(
+    a: &Any<'py>,
+    b: &Any<'py>,
+    given: &Given<'_, 'py>,
+    purpose: Purpose,
+) -> PyResult<(Owned, Owned, Options)> {
+    let settings = given.resolve(a.py(), &[a, b])?;
+    let mut reader = Reader::new(a.py(), purpose, settings);
+    Ok((reader.read(a)?, reader.read(b)?, settings.options))
+}
+
+fn require_content(settings: &Settings) -> PyResult<()> {
+    match settings.options.skip_tensor_content {
+        true => Err(PyValueError::new_err(
+            "a StructuralKey made with skip_tensor_content=True has no tensor content to digest",
+        )),
+        false => Ok(()),
+    }
+}
+
+/// Return a 64-bit hash that structurally equal values share.
+///
+/// By default it reads no tensor byte, only dtype and shape. It may change between releases: to
+/// store a hash, use `fingerprint`.
+#[pyfunction]
+#[pyo3(
+    signature = (x, map_free_vars=None, skip_tensor_content=true, *, ignore=None, include=None),
+    text_signature = "(x, map_free_vars=False, skip_tensor_content=True, *, ignore=None, include=None)"
+)]
+pub fn structural_hash<'py>(
+    x: &Any<'py>,
+    map_free_vars: Option<bool>,
+    skip_tensor_content: bool,
+    ignore: Option<&Any<'py>>,
+    include: Option<&Any<'py>>,
+) -> PyResult<u64> {
+    let (term, settings) =
+        read_one(x, &Given { map_free_vars, skip_tensor_content: None, ignore, include })?;
+    if !skip_tensor_content {
+        require_content(&settings)?;
+    }
+    state::ask(x.py(), |arena| {
+        arena.hash(&term, Options { skip_tensor_content, ..settings.options })
+    })
+}
+
+/// Return whether two values are the same program. No hash stands in for the comparison.
+#[pyfunction]
+#[pyo3(
+    signature = (a, b, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None),
+    text_signature = "(a, b, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None)"
+)]
+pub fn structural_equal<'py>(
+    a: &Any<'py>,
+    b: &Any<'py>,
+    map_free_vars: Option<bool>,
+    skip_tensor_content: Option<bool>,
+    ignore: Option<&Any<'py>>,
+    include: Option<&Any<'py>>,
+) -> PyResult<bool> {
+    let given = Given { map_free_vars, skip_tensor_content, ignore, include };
+    let (left, right, options) = read_pair(a, b, &given, Purpose::Question)?;
+    state::ask(a.py(), |arena| arena.equal(&left, &right, options))
+}
+
+/// Return -1, 0 or 1 in a total order, and 0 exactly when the values are structurally equal.
+#[pyfunction]
+#[pyo3(
+    signature = (a, b, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None),
+    text_signature = "(a, b, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None)"
+)]
+pub fn compare<'py>(
+    a: &Any<'py>,
+    b: &Any<'py>,
+    map_free_vars: Option<bool>,
+    skip_tensor_content: Option<bool>,
+    ignore: Option<&Any<'py>>,
+    include: Option<&Any<'py>>,
+) -> PyResult<i8> {
+    let given = Given { map_free_vars, skip_tensor_content, ignore, include };
+    let (left, right, options) = read_pair(a, b, &given, Purpose::Question)?;
+    Ok(state::ask(a.py(), |arena| arena.compare(&left, &right, options))? as i8)
+}
+
+/// Return a `Mismatch` that says where two values first differ, or `None` if they are equal.
+#[pyfunction]
+#[pyo3(
+    signature = (a, b, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None),
+    text_signature = "(a, b, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None)"
+)]
+pub fn first_mismatch<'py>(
+    a: &Any<'py>,
+    b: &Any<'py>,
+    map_free_vars: Option<bool>,
+    skip_tensor_content: Option<bool>,
+    ignore: Option<&Any<'py>>,
+    include: Option<&Any<'py>>,
+) -> PyResult<Option<Any<'py>>> {
+    let (py, given) = (a.py(), Given { map_free_vars, skip_tensor_content, ignore, include });
+    let (left, right, options) = read_pair(a, b, &given, Purpose::Mismatch)?;
+    let discard = |found: Option<Mismatch>, arena: &mut _| {
+        found.into_iter().for_each(|found| found.release(arena))
+    };
+    let found =
+        state::ask_or_discard(py, |arena| arena.first_mismatch(&left, &right, options), discard)?;
+    found.map(|found| describe(py, found)).transpose()
+}
+
+fn describe(py: Python<'_>, mismatch: Mismatch) -> PyResult<Any<'_>> {
+    let Mismatch { path, left, right, difference, ancestors } = mismatch;
+    let _ancestors: Vec<_> = ancestors.into_iter().flatten().map(Owned::new).collect();
+    let sides = [left, right].map(Owned::new);
+    let (kind, element) = match difference {
+        Difference::Element(index) => {
+            let element = |term: &Term| {
+                let tensor = tensor::of_term(py, term)?;
+                Ok((
+                    tensor.element_type().name().to_owned(),
+                    tensor.shape().to_vec(),
+                    index,
+                    tensor.element(index),
+                ))
+            };
+            (
+                "Element".into(),
+                Some(sides.iter().map(|side| element(side)).collect::<PyResult<Vec<_>>>()?),
+            )
+        }
+        other => (format!("{other:?}"), None),
+    };
+    let mut exporter = Exporter::new(py);
+    let [left, right] = sides.map(|side| exporter.export(side));
+    hooks::call(py, "make_mismatch", (path.to_string(), left?, right?, kind, element))
+}
+
+/// Return a cryptographic digest of a value, tensor content included, for disk and cluster caches.
+///
+/// It is the same in every process and on every platform, and its first byte is the format version.
+/// Raises `ValueError` on what has no stable identity.
+#[pyfunction]
+#[pyo3(
+    signature = (x, map_free_vars=None, *, ignore=None, include=None),
+    text_signature = "(x, map_free_vars=False, *, ignore=None, include=None)"
+)]
+pub fn fingerprint<'py>(
+    x: &Any<'py>,
+    map_free_vars: Option<bool>,
+    ignore: Option<&Any<'py>>,
+    include: Option<&Any<'py>>,
+) -> PyResult<Bound<'py, PyBytes>> {
+    let py = x.py();
+    let (term, settings) =
+        read_one(x, &Given { map_free_vars, skip_tensor_content: None, ignore, include })?;
+    require_content(&settings)?;
+    let context: Vec<u8> = match settings.python_filter(py) {
+        Some(filter) => filter.call_method0("stable_bytes")?.extract()?,
+        None => Vec::new(),
+    };
+    let (digest, names) = state::ask_or_discard(
+        py,
+        |arena| arena.fingerprint_with(&term, settings.options.map_free_vars, &context),
+        |(_, names), arena| names.symbols.into_iter().for_each(|symbol| arena.release(symbol)),
+    )?;
+
+    let symbols: Vec<Owned> = names.symbols.into_iter().map(Owned::new).collect();
+    let classes: Vec<(Any<'py>, String)> = state::with(py, |state| {
+        let schemas = names.schemas.iter().map(|&id| state.arena.schema(id));
+        // SAFETY: a lineage starts with the address of the class, which `State::classes` keeps.
+        let class =
+            |&token: &u64| unsafe { Bound::from_borrowed_ptr(py, token as usize as *mut _) };
+        schemas
+            .filter_map(|schema| Some((class(schema.lineage.first()?), schema.name.clone())))
+            .collect()
+    });
+    if !classes.is_empty() || !symbols.is_empty() {
+        let mut exporter = Exporter::new(py);
+        let symbols = symbols
+            .into_iter()
+            .map(|symbol| exporter.export(symbol))
+            .collect::<PyResult<Vec<_>>>()?;
+        hooks::call(py, "require_stable_names", (classes, symbols))?;
+    }
+    Ok(PyBytes::new(py, &digest))
+}
+
+/// Return the free variables, in the order in which `map_free_vars` pairs them.
+#[pyfunction]
+#[pyo3(signature = (x, *, ignore=None, include=None))]
+pub fn free_vars<'py>(
+    x: &Any<'py>,
+    ignore: Option<&Any<'py>>,
+    include: Option<&Any<'py>>,
+) -> PyResult<Vec<Any<'py>>> {
+    let (term, _) =
+        read_one(x, &Given { map_free_vars: None, skip_tensor_content: None, ignore, include })?;
+    let variables = state::ask_or_discard(
+        x.py(),
+        |arena| arena.free_vars(&term),
+        |_, _| unreachable!("no tensor is read"),
+    )?;
+    let (variables, mut exporter): (Vec<_>, _) =
+        (variables.into_iter().map(Owned::new).collect(), Exporter::new(x.py()));
+    variables.into_iter().map(|variable| exporter.export(variable)).collect()
+}
+
+/// Return, for each item, the index of the first item that is structurally equal to it.
+#[pyfunction]
+#[pyo3(
+    signature = (items, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None),
+    text_signature = "(items, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None)"
+)]
+pub fn dedup<'py>(
+    items: &Any<'py>,
+    map_free_vars: Option<bool>,
+    skip_tensor_content: Option<bool>,
+    ignore: Option<&Any<'py>>,
+    include: Option<&Any<'py>>,
+) -> PyResult<Vec<usize>> {
+    let py = items.py();
+    let given = Given { map_free_vars, skip_tensor_content, ignore, include };
+    // An iterator runs code between items, which may change what it gave before.
+    let is_settled = items.is_exact_instance_of::<pyo3::types::PyList>()
+        || items.is_exact_instance_of::<pyo3::types::PyTuple>();
+    let mut items = items.try_iter()?.peekable();
+    let first = items
+        .peek()
+        .and_then(|first| first.as_ref().ok())
+        .filter(|first| first.is_exact_instance_of::<StructuralKey>());
+    let settings = given.resolve(py, first.as_slice())?;
+    let mut reader =
+        Reader::new(py, if is_settled { Purpose::Question } else { Purpose::Map }, settings);
+    let mut table = DedupTable::new(settings.options);
+    let mut first_equal = |(index, item): (usize, PyResult<Any<'py>>)| {
+        if !is_settled {
+            reader.forget();
+        }
+        let term = reader.read_at(&item?, &|| format!("items[{index}]"))?;
+        let (slot, _) = state::ask(py, |arena| table.find_or_insert(arena, &term, || index))?;
+        py.check_signals()?;
+        Ok(table[slot])
+    };
+    let indices = items.enumerate().map(&mut first_equal).collect();
+    table.take_all().for_each(|(key, _)| drop(Owned::new(key)));
+    indices
+}

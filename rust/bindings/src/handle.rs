@@ -1,0 +1,233 @@
+//! The Python object for a node or tensor in the arena: one reference, and nothing else.
+//!
+//! A node has at most one live handle, so `is` works on variables. The type is written against the
+//! C API because a handle must be made for any subclass without calling that class.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{c_int, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr::null_mut;
+
+use pyo3::exceptions::PySystemError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyDict, PyTuple, PyType};
+use pyo3::{Borrowed, ffi};
+use structhash::{Options, Term};
+
+use crate::node;
+use crate::object::Object;
+use crate::state::{self, Attached, GilCell, Owned};
+
+#[repr(C)]
+pub struct Handle {
+    base: ffi::PyObject,
+    pub term: Owned,
+    attachment: u32,
+    /// Long tuples that were read from its fields, so that indexing one in a loop stays linear.
+    pub tuples: RefCell<Option<Box<KeptTuples>>>,
+}
+
+/// Each with the position of its field.
+pub type KeptTuples = Vec<(usize, Object)>;
+
+static TYPE: GilCell<Cell<*mut ffi::PyTypeObject>> = GilCell::new(Cell::new(null_mut()));
+
+pub fn create_type(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+    let slot = |slot, pfunc: *mut c_void| ffi::PyType_Slot { slot, pfunc };
+    let mut slots = [
+        slot(ffi::Py_tp_new, new as ffi::newfunc as _),
+        slot(ffi::Py_tp_dealloc, dealloc as ffi::destructor as _),
+        slot(ffi::Py_tp_hash, hash as ffi::hashfunc as _),
+        slot(ffi::Py_tp_richcompare, rich_compare as ffi::richcmpfunc as _),
+        slot(0, null_mut()),
+    ];
+    let mut spec = ffi::PyType_Spec {
+        name: c"structhash._core.Handle".as_ptr(),
+        basicsize: size_of::<Handle>() as c_int,
+        itemsize: 0,
+        flags: (ffi::Py_TPFLAGS_DEFAULT | ffi::Py_TPFLAGS_BASETYPE | ffi::Py_TPFLAGS_IMMUTABLETYPE)
+            as _,
+        slots: slots.as_mut_ptr(),
+    };
+    if TYPE.get(py).get().is_null() {
+        // SAFETY: the spec is whole, and its name is static. The reference is kept for good.
+        let class = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyType_FromSpec(&mut spec))? };
+        TYPE.get(py).set(class.into_ptr().cast());
+    }
+    // SAFETY: the type is alive.
+    Ok(unsafe { Bound::from_borrowed_ptr(py, TYPE.get(py).get().cast()) })
+}
+
+pub fn is_handle_type(py: Python<'_>, class: *mut ffi::PyTypeObject) -> bool {
+    // SAFETY: both are live types.
+    unsafe { ffi::PyType_IsSubtype(class, TYPE.get(py).get()) != 0 }
+}
+
+impl Handle {
+    #[inline]
+    pub fn of<'a>(object: Borrowed<'a, '_, PyAny>) -> Option<&'a Self> {
+        // SAFETY: checked just before.
+        is_handle_type(object.py(), object.get_type_ptr())
+            .then(|| unsafe { Self::of_unchecked(object) })
+    }
+
+    /// # Safety
+    /// The object's type must be a handle type.
+    #[inline(always)]
+    pub unsafe fn of_unchecked<'a>(object: Borrowed<'a, '_, PyAny>) -> &'a Self {
+        // SAFETY: every instance of such a type was made by `wrap`: `object.__new__` refuses to
+        // skip a native `tp_new`.
+        unsafe { &*object.as_ptr().cast() }
+    }
+
+    /// Makes the handle of a node, as an instance of `class`.
+    #[inline]
+    pub fn wrap<'py>(class: Borrowed<'_, 'py, PyAny>, term: Owned) -> PyResult<Bound<'py, PyAny>> {
+        let (py, class) = (class.py(), class.cast::<PyType>()?.as_type_ptr());
+        if !is_handle_type(py, class) {
+            return Err(pyo3::exceptions::PyTypeError::new_err("not a node class"));
+        }
+        // SAFETY: the class derives from ours, so its instances start with a `Handle`, whose
+        // fields are written before any other code can see it.
+        unsafe {
+            let pointer = ffi::PyType_GenericAlloc(class, 0);
+            let object = Bound::from_owned_ptr_or_err(py, pointer)?;
+            // Allocating may have run code that made a handle too. Then this one is the newer.
+            let attachment =
+                state::with(py, |state| state.attach(&term, Attached::Handle(pointer)));
+            let handle = pointer.cast::<Self>();
+            (&raw mut (*handle).term).write(term);
+            (&raw mut (*handle).attachment).write(attachment);
+            (&raw mut (*handle).tuples).write(RefCell::new(None));
+            // With no `__dict__` it shows the collector nothing, so it would only slow it down.
+            if ffi::PyObject_GC_IsTracked(pointer) != 0 && (*class).tp_dictoffset == 0 {
+                ffi::PyObject_GC_UnTrack(pointer.cast());
+            }
+            Ok(object)
+        }
+    }
+}
+
+/// Runs the body of a slot, turning an error or a panic into a Python exception.
+#[inline(always)]
+fn guard<T>(failed: T, body: impl FnOnce(Python<'_>) -> PyResult<T>) -> T {
+    // SAFETY: the interpreter calls slots with the GIL held. Unlike `attach`, this also works while
+    // it shuts down.
+    unsafe {
+        Python::attach_unchecked(|py| {
+            let result = catch_unwind(AssertUnwindSafe(|| body(py)));
+            let result = result
+                .unwrap_or_else(|_| Err(PySystemError::new_err("internal error in structhash")));
+            result.unwrap_or_else(|error| {
+                error.restore(py);
+                failed
+            })
+        })
+    }
+}
+
+unsafe extern "C" fn new(
+    class: *mut ffi::PyTypeObject,
+    args: *mut ffi::PyObject,
+    kwargs: *mut ffi::PyObject,
+) -> *mut ffi::PyObject {
+    guard(null_mut(), |py| {
+        // SAFETY: `tp_new` is given a type, a tuple, and a dict or null.
+        let (class, args, kwargs) = unsafe {
+            let kwargs =
+                Borrowed::from_ptr_or_opt(py, kwargs).map(|dict| dict.cast_unchecked::<PyDict>());
+            (
+                Borrowed::from_ptr(py, class.cast()),
+                Borrowed::from_ptr(py, args).cast_unchecked::<PyTuple>(),
+                kwargs,
+            )
+        };
+        let (names, values): (Vec<_>, Vec<_>) = kwargs.iter().flat_map(|dict| dict.iter()).unzip();
+        node::construct(class, args.as_slice(), &names, &values).map(Bound::into_ptr)
+    })
+}
+
+/// Lets calls of a class skip the argument tuple, `__new__` and `__init__`.
+pub fn enable_fast_calls(class: &Bound<'_, PyType>) {
+    // SAFETY: the slot is not inherited, and `vectorcall` checks that it still applies.
+    unsafe { (*class.as_type_ptr()).tp_vectorcall = Some(vectorcall) }
+}
+
+unsafe extern "C" fn vectorcall(
+    class: *mut ffi::PyObject,
+    args: *const *mut ffi::PyObject,
+    count: usize,
+    names: *mut ffi::PyObject,
+) -> *mut ffi::PyObject {
+    // SAFETY: by the vectorcall protocol `names` is a tuple or null, and `args` holds the
+    // positional arguments and then a value for each name. `Bound` is a transparent pointer.
+    unsafe {
+        let type_object = &mut *class.cast::<ffi::PyTypeObject>();
+        let address = |slot: Option<ffi::initproc>| slot.map(|function| function as usize);
+        if type_object.tp_new.map(|function| function as usize)
+            != Some(new as ffi::newfunc as usize)
+            || address(type_object.tp_init) != address(ffi::PyBaseObject_Type.tp_init)
+        {
+            type_object.tp_vectorcall = None;
+            return ffi::PyObject_Vectorcall(class, args, count, names);
+        }
+        guard(null_mut(), |py| {
+            let names =
+                Borrowed::from_ptr_or_opt(py, names).map(|names| names.cast_unchecked::<PyTuple>());
+            let names = names.as_ref().map_or(&[][..], |names| names.as_slice());
+            let positional = ffi::PyVectorcall_NARGS(count) as usize;
+            let all: &[Bound<'_, PyAny>] = match positional + names.len() {
+                0 => &[],
+                len => std::slice::from_raw_parts(args.cast(), len),
+            };
+            let (args, values) = all.split_at(positional);
+            node::construct(Borrowed::from_ptr(py, class), args, names, values).map(Bound::into_ptr)
+        })
+    }
+}
+
+unsafe extern "C" fn dealloc(object: *mut ffi::PyObject) {
+    // SAFETY: the object was made by `wrap`, has no references left, and the GIL is held. Its
+    // fields are moved out before its memory is freed, and dropped after.
+    unsafe {
+        let py = Python::assume_attached();
+        let Handle { term, attachment, tuples, .. } = object.cast::<Handle>().read();
+        state::with(py, |state| state.detach_handle(&term, attachment));
+        let class = ffi::Py_TYPE(object);
+        (*class).tp_free.expect("every type can free")(object.cast());
+        drop((tuples, term));
+        ffi::Py_DECREF(class.cast());
+    }
+}
+
+/// A hash in the range that `tp_hash` may return.
+pub fn python_hash(py: Python<'_>, term: &Term, options: Options) -> PyResult<isize> {
+    let hash = state::ask(py, |arena| arena.hash(term, options))? as isize;
+    Ok(if hash == -1 { -2 } else { hash })
+}
+
+unsafe extern "C" fn hash(object: *mut ffi::PyObject) -> ffi::Py_hash_t {
+    guard(-1, |py| {
+        // SAFETY: this slot belongs to handle types.
+        let handle = unsafe { Handle::of_unchecked(Borrowed::from_ptr(py, object)) };
+        python_hash(py, &handle.term, Options::EXACT)
+    })
+}
+
+unsafe extern "C" fn rich_compare(
+    left: *mut ffi::PyObject,
+    right: *mut ffi::PyObject,
+    operator: c_int,
+) -> *mut ffi::PyObject {
+    guard(null_mut(), |py| {
+        // SAFETY: both are live objects.
+        let operands =
+            [left, right].map(|object| Handle::of(unsafe { Borrowed::from_ptr(py, object) }));
+        let ([Some(left), Some(right)], ffi::Py_EQ | ffi::Py_NE) = (operands, operator) else {
+            return Ok(py.NotImplemented().into_ptr());
+        };
+        let is_equal =
+            state::ask(py, |arena| arena.equal(&left.term, &right.term, Options::EXACT))?;
+        Ok(PyBool::new(py, is_equal == (operator == ffi::Py_EQ)).to_owned().into_ptr())
+    })
+}

@@ -1,0 +1,130 @@
+//! NumPy arrays and DLPack producers as tensors, borrowed or copied.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use structhash::{ElementType, Tensor, Term};
+
+use super::dlpack;
+use crate::errors::ReadError;
+use crate::object::Object;
+use crate::{hooks, state};
+
+/// By the address of the dtype, which the entry keeps in use.
+pub type ElementTypes = HashMap<usize, (Object, Arc<ElementType>)>;
+
+const KEPT_ELEMENT_TYPES: usize = 256;
+
+pub fn tensor(array: &Bound<'_, PyAny>, copy: bool) -> Result<Term, ReadError> {
+    let py = array.py();
+    let mut tensor = match array.cast_exact::<PyUntypedArray>() {
+        Ok(array) => from_numpy(array)?,
+        Err(_) => {
+            let exported = hooks::call(py, "export_array", (array,))?;
+            match exported.cast_exact::<PyUntypedArray>() {
+                Ok(array) => from_numpy(array)?,
+                Err(_) => dlpack::from_capsule(&exported)?,
+            }
+        }
+    };
+    if copy {
+        tensor = crate::tensor::snapshot(py, &tensor)?;
+    }
+    Ok(state::with_arena(py, |arena| arena.tensor(tensor))?)
+}
+
+fn from_numpy(array: &Bound<'_, PyUntypedArray>) -> Result<Tensor, ReadError> {
+    let dtype = array.dtype();
+    if dtype.has_object() {
+        let (name, shape, stored_shape, strings): (String, Vec<usize>, Vec<usize>, Vec<Vec<u8>>) =
+            hooks::call(array.py(), "string_elements", (array,))?.extract()?;
+        return Ok(Tensor::strings(&name, &shape, &stored_shape, strings)?);
+    }
+    let element = element_type(&dtype)?;
+    if element.size() != array.dtype().itemsize() {
+        return Err(structhash::Error::Tensor("the array changed while it was read").into());
+    }
+    // SAFETY: NumPy's shape and strides describe memory that the array keeps alive.
+    Ok(unsafe {
+        borrow(
+            array.as_any(),
+            (*array.as_array_ptr()).fields.data.cast(),
+            element,
+            array.shape(),
+            array.strides(),
+        )?
+    })
+}
+
+fn element_type(dtype: &Bound<'_, numpy::PyArrayDescr>) -> Result<Arc<ElementType>, ReadError> {
+    let (py, address) = (dtype.py(), dtype.as_ptr().addr());
+    if let Some(known) =
+        state::with(py, |state| Some(state.cache.element_types.get(&address)?.1.clone()))
+    {
+        return Ok(known);
+    }
+    let (name, encoding): (String, Vec<(usize, u8)>) =
+        hooks::call(py, "element_encoding", (dtype,))?.extract()?;
+    let element = Arc::new(ElementType::encoded(&name, &encoding)?);
+    // The fields of a structured dtype can be renamed in place.
+    if !dtype.has_fields() {
+        let _evicted = state::with(py, |state| {
+            let known = &mut state.cache.element_types;
+            let evicted = (known.len() == KEPT_ELEMENT_TYPES).then(|| std::mem::take(known));
+            (evicted, known.insert(address, (dtype.into(), element.clone())))
+        });
+    }
+    Ok(element)
+}
+
+/// A tensor over memory that `owner` keeps alive. Strides count bytes.
+///
+/// # Safety
+/// Every element that the shape and strides reach from `first` must be within one allocation.
+pub unsafe fn borrow(
+    owner: &Bound<'_, PyAny>,
+    first: *const u8,
+    element: Arc<ElementType>,
+    shape: &[usize],
+    strides: &[isize],
+) -> structhash::Result<Tensor> {
+    let extent = Tensor::extent(shape, strides, element.size())?;
+    let memory = Borrowed {
+        owner: ManuallyDrop::new(owner.clone().unbind()),
+        start: first.wrapping_offset(extent.start),
+        len: extent.end.abs_diff(extent.start),
+    };
+    Tensor::strided(element, shape, strides, Arc::new(memory), extent.start.unsigned_abs())
+}
+
+struct Borrowed {
+    owner: ManuallyDrop<Py<PyAny>>,
+    start: *const u8,
+    len: usize,
+}
+
+// SAFETY: the memory is only read, and `Py` may be sent.
+unsafe impl Send for Borrowed {}
+// SAFETY: as above.
+unsafe impl Sync for Borrowed {}
+
+impl AsRef<[u8]> for Borrowed {
+    fn as_ref(&self) -> &[u8] {
+        if self.len == 0 {
+            return &[];
+        }
+        // SAFETY: the promise made to `borrow`. Not writing during a call is the user's promise.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        // SAFETY: work without the GIL only borrows tensors, so the last reference to one is
+        // dropped with it. The owner is not used again.
+        unsafe { state::drop_later(Python::assume_attached(), ManuallyDrop::take(&mut self.owner)) }
+    }
+}

@@ -1,0 +1,139 @@
+//! Reads Python objects into the arena, with no Python call for each object.
+//!
+//! How to read a type is decided once, in Python, and kept as a [`Plan`].
+
+mod arrays;
+mod dlpack;
+mod instance;
+mod plan;
+mod scalars;
+mod source;
+
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+use structhash::{Failure, Importer};
+
+pub use arrays::tensor;
+pub use plan::{define_schema, forget_plans};
+
+use crate::errors::ReadError;
+use crate::node::Parameter;
+use crate::settings::Settings;
+use crate::state::{self, Owned};
+use source::{Item, Mode, Objects};
+
+/// What a term is read for, which decides what is copied and what is remembered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// It lives for one call, so arrays are borrowed.
+    Question,
+    /// Likewise, and any part of it may be shown.
+    Mismatch,
+    /// It is kept, but never shown.
+    Map,
+    /// It is kept and shown.
+    Key,
+    /// It is kept and shown, lists become tuples, and ignored fields may be included later.
+    Node,
+}
+
+/// What reading keeps between calls.
+#[derive(Default)]
+pub struct Cache {
+    plans: plan::Plans,
+    element_types: arrays::ElementTypes,
+    /// Its buffers save the next call its allocations.
+    importer: Option<Box<Importer<Item>>>,
+}
+
+/// Reads values, keeping what they share.
+pub struct Reader<'py> {
+    objects: Objects<'py>,
+    importer: Option<Box<Importer<Item>>>,
+}
+
+impl<'py> Reader<'py> {
+    #[inline]
+    pub fn new(py: Python<'py>, purpose: Purpose, settings: Settings) -> Self {
+        Self { objects: Objects::new(py, purpose, settings), importer: None }
+    }
+
+    #[inline]
+    pub fn for_node(py: Python<'py>) -> Self {
+        Self::new(py, Purpose::Node, Settings::default())
+    }
+
+    #[inline]
+    pub fn read(&mut self, object: &Bound<'py, PyAny>) -> PyResult<Owned> {
+        self.read_at(object, &String::new)
+    }
+
+    /// `place` names the object in an error.
+    #[inline]
+    pub fn read_at(
+        &mut self,
+        object: &Bound<'py, PyAny>,
+        place: &dyn Fn() -> String,
+    ) -> PyResult<Owned> {
+        match self.objects.quick_term(object.as_borrowed()) {
+            Some(term) => Ok(Owned::new(term)),
+            None => self
+                .import(object)
+                .map_err(|failure| failure.error.at(object.py(), &place(), &failure.path)),
+        }
+    }
+
+    #[inline]
+    pub fn read_field(&mut self, object: &Bound<'py, PyAny>, field: &Parameter) -> PyResult<Owned> {
+        if field.ignored {
+            self.read_or_keep(object)
+        } else {
+            self.read_at(object, &|| field.place.clone())
+        }
+    }
+
+    /// For an ignored field, which may hold anything: keeps what cannot be read as it is.
+    pub fn read_or_keep(&mut self, object: &Bound<'py, PyAny>) -> PyResult<Owned> {
+        let py = object.py();
+        if let Some(term) = self.objects.quick_term(object.as_borrowed()) {
+            return Ok(Owned::new(term));
+        }
+        let kept = match self.import(object) {
+            Ok(term) => return Ok(term),
+            Err(Failure { error: ReadError::Python(error), .. })
+                if !error.is_instance_of::<PyException>(py) =>
+            {
+                return Err(*error);
+            }
+            Err(_) => self.objects.opaque(&object.into()),
+        };
+        kept.map(Owned::new).map_err(crate::errors::from_core)
+    }
+
+    fn import(&mut self, object: &Bound<'py, PyAny>) -> Result<Owned, Failure<ReadError>> {
+        let spare =
+            || state::with(object.py(), |state| state.cache.importer.take()).unwrap_or_default();
+        let mode = if self.objects.purpose == Purpose::Node { Mode::Frozen } else { Mode::Plain };
+        let root = Item { object: object.into(), mode };
+        self.importer.get_or_insert_with(spare).import(&mut self.objects, root).map(Owned::new)
+    }
+
+    /// Forgets the objects read so far, so that they are read afresh if met again.
+    #[inline]
+    pub fn forget(&mut self) {
+        if let Some(mut importer) = self.importer.take() {
+            importer.clear(&mut self.objects);
+            self.objects.forget();
+            let py = self.objects.py;
+            drop(state::with(py, |state| state.cache.importer.replace(importer)));
+            state::sweep(py);
+        }
+    }
+}
+
+impl Drop for Reader<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.forget();
+    }
+}

@@ -1,0 +1,77 @@
+//! `None`, `bool`, `int`, `float`, `str` and `bytes`, by exact type.
+
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyBool, PyBytes, PyFloat, PyInt, PyString};
+use pyo3::{Borrowed, ffi};
+use structhash::Term;
+
+use crate::errors::ReadError;
+use crate::state::with_arena;
+
+/// A longer string is worth remembering by address, rather than hashing each time it is met.
+const QUICK_LEN: isize = 256;
+
+/// The common cases, in which nothing can raise.
+#[inline(always)]
+pub fn quick(object: Borrowed<'_, '_, PyAny>) -> Option<Term> {
+    let (py, pointer) = (object.py(), object.as_ptr());
+    if object.is_exact_instance_of::<PyString>() {
+        let bytes = short_utf8(&object)?;
+        with_arena(py, |arena| arena.wtf8(bytes)).ok()
+    } else if object.is_exact_instance_of::<PyInt>() {
+        let mut overflow = 0;
+        // SAFETY: the object is an exact `int`, for which this never raises.
+        let value = unsafe { ffi::PyLong_AsLongLongAndOverflow(pointer, &mut overflow) };
+        (overflow == 0).then(|| with_arena(py, |arena| arena.int(value)).ok())?
+    } else if object.is_none() {
+        Some(with_arena(py, |arena| arena.none()))
+    } else if let Ok(value) = object.cast_exact::<PyFloat>() {
+        with_arena(py, |arena| arena.float(value.value())).ok()
+    } else {
+        let value = object.cast_exact::<PyBool>().ok()?.is_true();
+        Some(with_arena(py, |arena| arena.bool(value)))
+    }
+}
+
+#[inline(always)]
+fn short_utf8<'a>(text: &'a Borrowed<'_, '_, PyAny>) -> Option<&'a [u8]> {
+    let mut len = 0;
+    // SAFETY: the object is a `str`, which owns the bytes returned. On failure there is an
+    // exception to clear, and `any` will deal with the string.
+    unsafe {
+        if ffi::PyUnicode_GET_LENGTH(text.as_ptr()) > QUICK_LEN {
+            return None;
+        }
+        let bytes = ffi::PyUnicode_AsUTF8AndSize(text.as_ptr(), &mut len);
+        if bytes.is_null() {
+            ffi::PyErr_Clear();
+            return None;
+        }
+        Some(std::slice::from_raw_parts(bytes.cast(), len as usize))
+    }
+}
+
+/// Any value of those types.
+pub fn any(object: Borrowed<'_, '_, PyAny>) -> Result<Term, ReadError> {
+    let py = object.py();
+    let bytes_of = |bytes: Bound<'_, PyAny>| {
+        bytes.extract::<pyo3::pybacked::PyBackedBytes>().map_err(PyErr::from)
+    };
+    Ok(if let Ok(bytes) = object.cast_exact::<PyBytes>() {
+        with_arena(py, |arena| arena.bytes(bytes.as_bytes()))?
+    } else if object.is_exact_instance_of::<PyString>() {
+        let text = bytes_of(object.call_method1("encode", ("utf-8", "surrogatepass"))?)?;
+        with_arena(py, |arena| arena.wtf8(&text))?
+    } else if object.is_exact_instance_of::<PyInt>() {
+        let len = object.call_method0("bit_length")?.extract::<usize>()? / 8 + 1;
+        let bytes = bytes_of(object.call_method(
+            "to_bytes",
+            (len, "little"),
+            Some(&[("signed", true)].into_py_dict(py)?),
+        )?)?;
+        with_arena(py, |arena| arena.big_int(&bytes))?
+    } else {
+        let value = object.extract()?;
+        with_arena(py, |arena| arena.float(value))?
+    })
+}

@@ -1,0 +1,91 @@
+//! The options of one call, map or key.
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use structhash::{FieldFilter, FieldName, FilterId, Options};
+
+use crate::key::StructuralKey;
+use crate::{hooks, state};
+
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
+pub struct Settings {
+    pub options: Options,
+    pub filter: Option<FilterId>,
+}
+
+/// The options as a caller gave them.
+pub struct Given<'a, 'py> {
+    pub map_free_vars: Option<bool>,
+    pub skip_tensor_content: Option<bool>,
+    pub ignore: Option<&'a Bound<'py, PyAny>>,
+    pub include: Option<&'a Bound<'py, PyAny>>,
+}
+
+impl<'py> Given<'_, 'py> {
+    /// What was not given comes from the first key among `values`, or else is the default. The
+    /// reader refuses any key that then disagrees.
+    #[inline]
+    pub fn resolve(&self, py: Python<'py>, values: &[&Bound<'py, PyAny>]) -> PyResult<Settings> {
+        let key = values.iter().find_map(|value| value.cast_exact::<StructuralKey>().ok());
+        let Settings { options, filter } =
+            key.map_or_else(Settings::default, |key| key.get().settings);
+        Ok(Settings {
+            options: Options {
+                map_free_vars: self.map_free_vars.unwrap_or(options.map_free_vars),
+                skip_tensor_content: self
+                    .skip_tensor_content
+                    .unwrap_or(options.skip_tensor_content),
+            },
+            filter: if self.ignore.is_some() || self.include.is_some() {
+                self.filter(py)?
+            } else {
+                filter
+            },
+        })
+    }
+
+    fn filter(&self, py: Python<'py>) -> PyResult<Option<FilterId>> {
+        let parsed = hooks::call(py, "parse_filter", (self.ignore, self.include))?;
+        let names = |list: &str| -> PyResult<Vec<FieldName>> {
+            let fields: Vec<(Option<Bound<'_, PyAny>>, String)> =
+                parsed.getattr(list)?.extract()?;
+            let token = |class: Bound<'_, PyAny>| class.as_ptr().addr() as u64;
+            Ok(fields
+                .into_iter()
+                .map(|(class, name)| FieldName { owner: class.map(token), name })
+                .collect())
+        };
+        let filter = FieldFilter { ignore: names("ignore")?, include: names("include")? };
+        Ok((filter != FieldFilter::default()).then(|| {
+            state::with(py, |state| {
+                let id = state.arena.define_filter(filter);
+                state.filters.entry(id).or_insert_with(|| (&parsed).into());
+                id
+            })
+        }))
+    }
+}
+
+impl Settings {
+    /// The Python side's `Filter`, or `None`.
+    pub fn python_filter<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {
+        let filter = self.filter?;
+        Some(state::with(py, |state| state.filters[&filter].bind(py).to_owned()))
+    }
+
+    /// The keyword arguments that give these settings.
+    pub fn keywords<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let Options { map_free_vars, skip_tensor_content } = self.options;
+        hooks::call(py, "keywords", (map_free_vars, skip_tensor_content, self.python_filter(py)))
+    }
+
+    pub fn require_same(&self, py: Python<'_>, key: &Self) -> PyResult<()> {
+        if self == key {
+            return Ok(());
+        }
+        let (ours, theirs) = (self.keywords(py)?, key.keywords(py)?);
+        Err(PyValueError::new_err(format!(
+            "a StructuralKey made with the options {theirs} cannot be used with the options {ours}"
+        )))
+    }
+}
