@@ -1,0 +1,64 @@
+"""The benchmarks' language as structhash nodes. `ir_tvm_ffi` has the same names."""
+
+import structhash as sh
+
+structural_hash = sh.structural_hash
+structural_equal = sh.structural_equal
+
+
+@sh.node(kind="var")
+class Var:
+    name: str = sh.field(ignore=True)
+    dtype: str = "int32"
+
+
+@sh.node
+class Const:
+    value: int
+
+
+@sh.node
+class Add:
+    left: object
+    right: object
+
+
+@sh.node
+class Mul:
+    left: object
+    right: object
+
+
+@sh.node
+class Dense:
+    input: object
+    weight: object
+
+
+@sh.node
+class Lambda:
+    params: tuple[Var, ...] = sh.field(binds="body")
+    body: object
+
+
+@sh.node
+class Operation:
+    result: Var = sh.field(defines=True)
+    opcode: str
+    left: Var
+    right: Var
+
+
+@sh.node(scope=True)
+class Function:
+    params: tuple[Var, ...] = sh.field(defines=True)
+    body: tuple[Operation, ...]
+
+
+@sh.node
+class Module:
+    main: object
+
+
+def count_distinct(values: list[object]) -> int:
+    return len(sh.DedupSet(values))

@@ -1,0 +1,67 @@
+"""The benchmarks' language as tvm-ffi objects. `ir_structhash` has the same names."""
+
+import tvm_ffi
+from tvm_ffi import Object
+from tvm_ffi.dataclasses import field, py_class
+
+structural_hash = tvm_ffi.structural_hash
+structural_equal = tvm_ffi.structural_equal
+
+
+@py_class("bench.Var", structural_eq="var")
+class Var(Object):
+    name: str = field(structural_eq="ignore")
+    dtype: str = "int32"
+
+
+@py_class("bench.Const")
+class Const(Object):
+    value: int
+
+
+@py_class("bench.Add")
+class Add(Object):
+    left: Object
+    right: Object
+
+
+@py_class("bench.Mul")
+class Mul(Object):
+    left: Object
+    right: Object
+
+
+@py_class("bench.Dense")
+class Dense(Object):
+    input: Object
+    weight: tvm_ffi.Tensor
+
+
+@py_class("bench.Lambda")
+class Lambda(Object):
+    params: tuple[Var, ...] = field(structural_eq="def")
+    body: Object
+
+
+@py_class("bench.Operation")
+class Operation(Object):
+    result: Var = field(structural_eq="def")
+    opcode: str
+    left: Var
+    right: Var
+
+
+@py_class("bench.Function")
+class Function(Object):
+    params: tuple[Var, ...] = field(structural_eq="def")
+    body: tuple[Operation, ...]
+
+
+@py_class("bench.Module")
+class Module(Object):
+    main: Object
+
+
+def count_distinct(values: list[object]) -> int:
+    # The class's type stub asks for an argument that its constructor does not take.
+    return len(set(map(tvm_ffi.StructuralKey, values)))  # type: ignore[arg-type]
