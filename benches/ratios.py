@@ -6,6 +6,7 @@ A ratio above 1 means that structhash is faster. Rows with no target give contex
 
 import argparse
 import importlib
+import re
 
 from harness import TABLE_HEAD, table_line
 
@@ -24,8 +25,9 @@ def main() -> None:
     cases = [
         case for topic in TOPICS for case in importlib.import_module(topic).cases(options.quick)
     ]
-    filters = [word.lower() for word in options.filters] or [""]
-    chosen = [case for case in cases if any(word in case.name.lower() for word in filters)]
+    # From the start of a word, so that "ast" does not select "last".
+    wanted = re.compile(rf"\b({'|'.join(map(re.escape, options.filters))})", re.IGNORECASE)
+    chosen = [case for case in cases if wanted.search(case.name)]
     if not chosen:
         parser.error("no case matches; the cases are:\n" + "\n".join(case.name for case in cases))
 
