@@ -137,9 +137,10 @@ impl Digest for Encoder<'_> {
     }
 
     fn open_typed(&mut self, store: &Store, id: Id, is_read: bool) -> Result<()> {
-        if !is_read {
-            self.item(Item::UnreadType, &[]);
+        if is_read {
+            return Ok(());
         }
+        self.item(Item::UnreadType, &[]);
         self.cell(store, id, store.cell(id))
     }
 

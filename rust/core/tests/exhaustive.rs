@@ -70,6 +70,25 @@ fn every_small_context_of_a_shared_cell() {
 }
 
 #[test]
+fn every_small_type_of_a_bound_variable() {
+    let under_binders = |ty| {
+        let typed = numbered(Op::Var, 2, vec![ty]);
+        node(Op::Lambda, [&var(0), &node(Op::Lambda, [&typed, &typed])])
+    };
+    let types = all_terms(&[var(0), var(1)], 2);
+    check_classes(&types.into_iter().map(under_binders).collect::<Vec<_>>(), MAPPED);
+}
+
+/// Snapshots of one variable can differ in type.
+#[test]
+fn a_plain_type_counts_at_every_occurrence() {
+    let snapshots = [0, 0, 1, 1].map(|ty| numbered(Op::Var, 0, vec![tuple([int(ty)])]));
+    let uses = |choice: usize| tuple([0, 2, 4].map(|shift| snapshots[choice >> shift & 3].clone()));
+    let builds: Vec<_> = (0..64).map(|choice| (uses(choice), Sharing::All)).collect();
+    check_against_oracle(&mut Lang::new(), &builds, MAPPED);
+}
+
+#[test]
 fn every_pair_of_tiny_terms() {
     let builds: Vec<_> =
         all_terms(&[var(0), var(1)], 1).into_iter().map(|expr| (expr, Sharing::All)).collect();

@@ -31,6 +31,8 @@ struct Graph {
     var: SchemaId,
     lambda: SchemaId,
     opened: usize,
+    /// Whether to read every object but a variable afresh each time it is met.
+    unfolds: bool,
 }
 
 const UNREADABLE: Error = Error::Limit("unreadable");
@@ -47,7 +49,8 @@ impl Source for Graph {
     fn peek(&mut self, &at: &usize) -> Result<Peeked<()>> {
         Ok(match self.objects[at] {
             Int(value) => Peeked::Built(self.arena.int(value)?),
-            _ => Peeked::Object(Some(at), ()),
+            Var(_) | NotedVar(..) => Peeked::Object(Some(at), ()),
+            _ => Peeked::Object((!self.unfolds).then_some(at), ()),
         })
     }
 
@@ -77,7 +80,7 @@ impl Graph {
         let lambda = [Field::new("params").binds(["params", "body"]), Field::new("body")];
         let var = arena.define(var.kind(Kind::Var)).unwrap();
         let lambda = arena.define(Schema::record("Lambda", lambda)).unwrap();
-        Self { arena, objects: objects.into(), var, lambda, opened: 0 }
+        Self { arena, objects: objects.into(), var, lambda, opened: 0, unfolds: false }
     }
 
     fn import(&mut self, root: usize) -> std::result::Result<Term, (Error, String)> {
@@ -158,6 +161,40 @@ fn a_type_may_lead_back_to_its_variable() {
 }
 
 #[test]
+fn a_shared_cell_inside_a_cycle_is_read_for_each_way_in() {
+    // Two variables have types that bind one of them again, with or without sharing a cell.
+    let mut graph = Graph::new([]);
+    let mut terms = Vec::new();
+    for (inner, unfolds) in [([1, 1], false), ([1, 1], true), ([2, 2], false), ([1, 2], false)] {
+        let second_type = if inner[0] == inner[1] { 3 } else { 4 };
+        let binders = inner.map(|variable| Lambda(variable, 7));
+        let objects = [Lambda(5, 7), Var(3), Var(second_type)].into_iter().chain(binders);
+        graph.objects = objects.chain([Tuple(vec![1, 2]), Int(0), Int(0)]).collect();
+        graph.unfolds = unfolds;
+        terms.push(graph.import(0).unwrap());
+    }
+    let arena = &mut graph.arena;
+    for (other, is_twin) in terms[1..].iter().zip([true, false, false]) {
+        assert_eq!(arena.equal(&terms[0], other, MAPPED), Ok(is_twin));
+        assert_eq!(arena.fingerprint(&terms[0], true) == arena.fingerprint(other, true), is_twin);
+    }
+    graph.finish(terms);
+}
+
+#[test]
+fn what_is_equal_inside_a_cycle_may_differ_outside_it() {
+    // `x` has the type `(w, lambda x: 0)`, and that lambda comes again under `w` or under `v`.
+    let [zero, w, v, x, inner] = [0, 1, 2, 3, 5];
+    let mut objects = vec![Int(0), Var(zero), Var(zero), Var(4), Tuple(vec![w, inner])];
+    objects.extend([Lambda(x, zero), Lambda(x, zero), Lambda(w, 6)]);
+    objects.extend([Lambda(w, inner), Lambda(v, inner), Tuple(vec![7, 8]), Tuple(vec![7, 9])]);
+    let mut graph = Graph::new(objects);
+    let [a, b] = [10, 11].map(|root| graph.import(root).unwrap());
+    assert_eq!(graph.arena.equal(&a, &b, MAPPED), Ok(false));
+    graph.finish([a, b]);
+}
+
+#[test]
 fn a_cycle_through_an_ignored_field_is_never_misread_or_kept() {
     let mut graph = Graph::new([NotedVar(0, 1), Int(0), NotedVar(2, 3), Var(1)]);
     assert_eq!(graph.import(0).unwrap_err().0, Error::Cycle);
@@ -193,7 +230,7 @@ fn objects() -> impl Strategy<Value = Vec<Object>> {
 proptest! {
     #![proptest_config(seeded(3000))]
 
-    /// Where an importer enters a cycle decides which cells it builds, but must decide no answer.
+    /// Where an importer enters a cycle, and what it shares, decide its cells but no answer.
     #[test]
     fn cyclic_graphs_mean_the_same_from_every_entry(objects in objects()) {
         let mut graph = Graph::new(objects);
@@ -202,7 +239,11 @@ proptest! {
         for root in 0..OBJECTS {
             let (alone, after_others) = (graph.import(root), importer.import(&mut graph, root));
             prop_assert_eq!(alone.is_ok(), after_others.is_ok());
-            terms.extend(alone.into_iter().chain(after_others));
+            if let (Ok(alone), Ok(after_others)) = (alone, after_others) {
+                graph.unfolds = true;
+                terms.extend([alone, after_others, graph.import(root).unwrap()]);
+                graph.unfolds = false;
+            }
         }
         importer.clear(&mut graph);
         let arena = &mut graph.arena;
@@ -210,7 +251,7 @@ proptest! {
         for (i, a) in terms.iter().enumerate() {
             for (j, b) in terms.iter().enumerate() {
                 let is_equal = arena.equal(a, b, MAPPED)?;
-                prop_assert!(is_equal || i / 2 != j / 2);
+                prop_assert!(is_equal || i / 3 != j / 3);
                 prop_assert_eq!(arena.compare(a, b, MAPPED)?, arena.compare(b, a, MAPPED)?.reverse());
                 prop_assert_eq!(arena.hash(a, MAPPED)? == arena.hash(b, MAPPED)?, is_equal);
                 prop_assert_eq!(arena.fingerprint(a, true)? == arena.fingerprint(b, true)?, is_equal);

@@ -69,8 +69,8 @@ proptest! {
     #![proptest_config(seeded(60))]
 
     #[test]
-    fn cells_that_a_fingerprint_cuts(recipe in bushy_recipes(), seed: u64) {
-        check_family(Lang::new(), Flavor { bush: 400, max_size: 15_000, ..LISTED }, &recipe, seed);
+    fn cells_that_a_fingerprint_cuts(recipe in bushy_recipes(), seed: u64, contextual: bool) {
+        check_family(Lang::new(), Flavor { contextual, bush: 400, max_size: 15_000 }, &recipe, seed);
     }
 }
 

@@ -7,6 +7,7 @@ mod filters;
 mod import;
 mod laws;
 mod memory;
+mod memos;
 mod scale;
 mod tensors;
 mod values;

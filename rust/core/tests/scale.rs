@@ -149,3 +149,14 @@ fn one_big_body_under_thousands_of_binders() {
         });
     }
 }
+
+#[test]
+fn each_open_type_binds_the_variable_before_twice() {
+    check_expr(1, |first, is_miss| {
+        let base = tuple([var(first), int(is_miss.into())]);
+        (1..200).fold(base, |ty, level| {
+            let params = tuple([numbered(Op::Var, first + level, vec![ty])]);
+            tuple([0, 1].map(|body| node(Op::Lambda, [&params, &int(body)])))
+        })
+    });
+}

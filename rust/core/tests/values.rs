@@ -172,7 +172,7 @@ fn golden_fingerprints() {
         ),
         (
             numbered(Op::Var, 2, vec![identity]),
-            "012920a61841f18776cab26cf95563e7e8971dc183b604da276f94c75db3ce29",
+            "01384685f77dee385347a70eab51af7d2900e49aaa227dcc564215880aa02b38",
         ),
         (tuple([bush]), "018864f7e0f2cd93204d59d5fb791b2d22e783d25525e4c5c849109e79483e82"),
     ];

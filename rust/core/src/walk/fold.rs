@@ -41,7 +41,7 @@ pub(crate) trait Digest {
     fn immediate(&mut self, id: Id);
     /// Writes all of a cell but its children.
     fn cell(&mut self, store: &Store, id: Id, cell: Cell<'_>) -> Result<()>;
-    /// Writes a variable whose type is open. `is_read` says whether its children follow.
+    /// Writes a variable whose type is open. `is_read` says whether a summary of it follows.
     fn open_typed(&mut self, store: &Store, id: Id, is_read: bool) -> Result<()>;
     fn name(&mut self, spelling: Spelling);
     /// Meets a free variable that matches only itself.
@@ -221,11 +221,6 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
     #[inline(always)]
     fn enter(&mut self, id: Id, cell: Cell<'a>, site: Site) -> Result<Run<'a>> {
         self.digest.cell(self.store, id, cell)?;
-        self.children(id, cell, site)
-    }
-
-    #[inline(always)]
-    fn children(&mut self, id: Id, cell: Cell<'a>, site: Site) -> Result<Run<'a>> {
         if !cell.has(flag::SPECIAL) {
             return Ok((cell.children(), Modes::all(site)));
         }
@@ -306,7 +301,8 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
             return Ok(DONE);
         }
         self.frames.push(Frame::EndOpenType(cell.who().index()));
-        self.children(id, cell, Site::Use)
+        // Any number of sites may read the type, even if the variable has one parent.
+        self.enter_shared(id, cell)
     }
 
     #[inline(always)]

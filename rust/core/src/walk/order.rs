@@ -33,8 +33,9 @@ pub(super) fn order_scalars(store: &Store, a: Id, b: Id) -> Ordering {
 
 fn order_ints(store: &Store, a: Id, b: Id) -> Ordering {
     let small = [a, b].map(|id| id.as_small_int().map(i64::to_le_bytes));
-    let [a, b] = [(a, &small[0]), (b, &small[1])]
-        .map(|(id, small)| small.as_ref().map_or_else(|| store.cell(id).bytes(), |bytes| bytes));
+    let [a, b] = [(a, &small[0]), (b, &small[1])].map(|(id, small)| {
+        small.as_ref().map_or_else(|| store.cell(id).bytes(), |bytes| &bytes[..])
+    });
     // Each is as short as it can be, so a longer one is further from zero.
     let signed_len =
         |bytes: &[u8]| bytes.len() as i64 * if bytes[bytes.len() - 1] < 0x80 { 1 } else { -1 };

@@ -309,7 +309,8 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             return Ok(DONE);
         }
         self.frames.push(Frame::EndOpenTypes(cells.map(|cell| cell.who().index())));
-        self.enter(ids, cells, Site::Use)
+        // Any number of sites may read the type, even if the variable has one parent.
+        self.enter_shared(ids, cells)
     }
 
     #[inline(always)]
