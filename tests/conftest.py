@@ -1,0 +1,24 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("checks")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    # Shrinking a term takes minutes, and the same seed finds it again.
+    phases=["explicit", "generate"],
+    database=None,
+    deadline=None,
+    max_examples=100,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=["nodes", "foreign"])
+def ir(request):
+    """The test language, as node classes and as registered classes."""
+    import lang
+
+    return lang.LANGUAGES[request.param]

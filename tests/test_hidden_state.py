@@ -1,0 +1,146 @@
+"""State in places that are easy to miss. It is compared or refused, never skipped."""
+
+import ast
+import enum
+from collections import OrderedDict, defaultdict, deque, namedtuple
+from dataclasses import InitVar, dataclass
+from fractions import Fraction
+from functools import cached_property
+from types import MappingProxyType
+
+import ml_dtypes
+import numpy as np
+import pytest
+import structhash as sh
+from checks import assert_never_merged
+
+
+def holding(value, **attributes):
+    for name, attribute in attributes.items():
+        setattr(value, name, attribute)
+    return value
+
+
+@dataclass
+class AstRecord(ast.expr):
+    weight: int
+
+
+@sh.register
+class TypedName(ast.Name):
+    pass
+
+
+@dataclass
+class Quantized:
+    scale: int
+
+    def __dlpack__(self, **options):
+        return np.ones(3).__dlpack__(**options)
+
+
+@dataclass
+class Lazy:
+    @cached_property
+    def weights(self):
+        return np.random.default_rng().random(3)
+
+
+@dataclass
+class Derived:
+    seed: InitVar[int]
+
+    def __post_init__(self, seed):
+        self._weights = [seed]
+
+
+class Slotted(Lazy):
+    __slots__ = ("extra",)
+
+
+@dataclass
+class Block(list):
+    pass
+
+
+class Opcode(enum.IntEnum):
+    NOP = 0
+
+    @classmethod
+    def _missing_(cls, value):
+        return holding(int.__new__(cls, value), _name_="UNKNOWN", _value_=value)
+
+
+class Variadic(namedtuple("Variadic", "op")):
+    def __new__(cls, *items):
+        return tuple.__new__(cls, items)
+
+
+class Keyed:
+    name = "base"
+
+
+class KeyedAndMore(Keyed):
+    pass
+
+
+class WithUnit(np.ndarray):
+    pass
+
+
+def block(item):
+    made = Block()
+    made.append(item)
+    return made
+
+
+sh.register(Keyed, key=lambda leaf: leaf.name)
+
+# Each makes different values from 1 and 2.
+HIDING_PLACES = {
+    "an ast node's extra attribute": lambda n: holding(ast.Name("x", ast.Load()), bits=n),
+    "a registered ast subclass": lambda n: holding(TypedName("x", ast.Load()), bits=n),
+    "a dataclass that derives from ast": AstRecord,
+    "a record that also has DLPack": Quantized,
+    "an assigned cached property": lambda n: holding(Lazy(), weights=n),
+    "state made from an InitVar": Derived,
+    "a subclass's slot": lambda n: holding(Slotted(), extra=n),
+    "a dataclass that is a list": block,
+    "an enum's made-up member": Opcode,
+    "a named tuple's unnamed items": lambda n: Variadic("add", n),
+    "a subclass of a class with a key": lambda n: holding(KeyedAndMore(), extra=n),
+    "an OrderedDict's attribute": lambda n: holding(OrderedDict(), _metadata=n),
+    "the order behind a proxy": lambda n: MappingProxyType(OrderedDict.fromkeys([n, 3 - n])),
+    "a default factory": lambda n: defaultdict([int, list][n - 1]),
+    "a deque's bound": lambda n: deque(maxlen=n),
+    "an array subclass": lambda n: holding(np.ones(2).view(WithUnit), unit=n),
+    "a mask": lambda n: np.ma.array([0, 0], mask=[n == 1, n == 2]),
+    "a dtype's metadata": lambda n: np.zeros(2, np.dtype("i4", metadata={"unit": n})),
+    "a subarray's byte order": lambda n: np.dtype(([("a", "<>"[n - 1] + "i4")], 2)),
+    "a bound method's object": lambda n: [n].copy,
+    "a closure": lambda n: lambda: n,
+}
+
+
+@pytest.mark.parametrize("make", HIDING_PLACES.values(), ids=HIDING_PLACES)
+def test_hidden_state_is_not_skipped(make):
+    assert_never_merged(make(1), make(2))
+
+
+@pytest.mark.parametrize("base", [int, float, str, bytes, tuple, frozenset, np.float64])
+def test_a_builtins_value_counts_in_a_registered_subclass(base):
+    cls = sh.register(type("Subclass", (base,), {}))
+    assert_never_merged(cls(b"1"), cls(b"2"))
+    assert_never_merged(cls(b"1"), base(b"1"))
+
+
+@pytest.mark.parametrize("make", [complex, np.float32, Fraction, slice, Opcode])
+def test_ignoring_a_field_does_not_blind_a_leaf(make):
+    assert not sh.structural_equal(make(0), make(1), ignore={"key", "name", "value"})
+
+
+@pytest.mark.parametrize("name", ["float4_e2m1fn", "float6_e2m3fn", "int4", "uint4", "int2"])
+def test_bits_that_change_an_elements_value_are_not_padding(name):
+    elements = np.arange(256, dtype=np.uint8).view(getattr(ml_dtypes, name))
+    values = elements.astype(np.float32).tolist()
+    assert [values[first] for first in sh.dedup(elements.reshape(256, 1))] == values
