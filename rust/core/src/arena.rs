@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use crate::build::Outliner;
 use crate::filter::Filters;
 use crate::store::{Id, Store};
 use crate::walk::Bindings;
@@ -21,6 +22,7 @@ pub struct Arena {
     pub(crate) bindings: [Bindings; 2],
     pub(crate) work: TensorWork,
     pub(crate) filters: Filters,
+    pub(crate) outliner: Outliner,
     tag: u32,
 }
 
@@ -67,6 +69,7 @@ impl Arena {
             bindings: Default::default(),
             work: TensorWork::default(),
             filters: Filters::default(),
+            outliner: Outliner::default(),
             tag: ARENAS.fetch_add(1, Ordering::Relaxed),
         }
     }

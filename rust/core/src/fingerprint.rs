@@ -93,7 +93,9 @@ impl Encoder<'_> {
 
 impl Digest for Encoder<'_> {
     type Summary = [u8; 32];
+    type Spelled = Spelling;
     const BUSHINESS: u64 = 128;
+    const SKIPS_STRUCTURE: bool = false;
 
     fn reads_plain(&self, _: &Store, _: Id) -> bool {
         true
@@ -142,6 +144,10 @@ impl Digest for Encoder<'_> {
         }
         self.item(Item::UnreadType, &[]);
         self.cell(store, id, store.cell(id))
+    }
+
+    fn spell(spelling: Spelling) -> Spelling {
+        spelling
     }
 
     fn name(&mut self, (class, value): Spelling) {

@@ -89,7 +89,9 @@ struct Wiring<'a> {
 
 impl Digest for Wiring<'_> {
     type Summary = u64;
+    type Spelled = u64;
     const BUSHINESS: u64 = 1024;
+    const SKIPS_STRUCTURE: bool = true;
 
     #[inline(always)]
     fn reads_plain(&self, store: &Store, id: Id) -> bool {
@@ -123,9 +125,14 @@ impl Digest for Wiring<'_> {
     }
 
     #[inline(always)]
-    fn name(&mut self, (class, value): Spelling) {
+    fn spell((class, value): Spelling) -> u64 {
         // Names are small and regular, so each is spread over the word before it is mixed in.
-        self.absorb(mix(SEED.wrapping_mul(u64::from(class) * 2 + 3), value));
+        mix(SEED.wrapping_mul(u64::from(class) * 2 + 3), value)
+    }
+
+    #[inline(always)]
+    fn name(&mut self, name: u64) {
+        self.absorb(name);
     }
 
     #[inline(always)]

@@ -33,6 +33,12 @@ pub trait Source {
         children: &mut Vec<Self::Item>,
     ) -> Result<Opened, Self::Error>;
 
+    /// Whether what is built will be asked about more than once. It then gets an index that takes
+    /// a little time to build and makes each walk several times quicker.
+    fn is_kept(&self) -> bool {
+        false
+    }
+
     /// Is told of each node that was built for an object.
     fn built(&mut self, _item: &Self::Item, _schema: SchemaId, _node: &Term) {}
 }
@@ -238,11 +244,13 @@ impl<I: Clone> Importer<I> {
     #[inline(always)]
     fn leave<S: Source<Item = I>>(&mut self, source: &mut S, frame: Frame) -> Result<(), S::Error> {
         self.open_variables -= u32::from(frame.is_variable);
-        let children = &self.built[frame.first_built..];
+        let (children, is_kept) = (&self.built[frame.first_built..], source.is_kept());
         let result = source.with_arena(|arena| {
             let id = match (frame.node, frame.cyclic) {
                 (None, _) => children[0],
-                (Some((schema, identity)), None) => arena.assemble(schema, identity, children)?,
+                (Some((schema, identity)), None) => {
+                    arena.assemble(schema, identity, children, is_kept)?
+                }
                 (Some(_), Some(variable)) => {
                     let finished = arena.store.finish_cyclic_variable(variable, children);
                     finished.inspect_err(|_| arena.store.release(variable))?;

@@ -266,6 +266,12 @@ impl Source for Objects<'_> {
     }
 
     #[inline(always)]
+    fn is_kept(&self) -> bool {
+        // The other side of a look-up in a map has no outline, so the key's would go unused.
+        matches!(self.purpose, Purpose::Node | Purpose::Key)
+    }
+
+    #[inline(always)]
     fn built(&mut self, item: &Item, schema: SchemaId, node: &Term) {
         let keeps_origin = match self.purpose {
             Purpose::Mismatch => true,

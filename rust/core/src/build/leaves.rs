@@ -71,7 +71,7 @@ impl Arena {
     /// fingerprints by name, so no other symbol that is fingerprinted may have that name.
     pub fn symbol(&mut self, name: &str, identity: Identity) -> Result<Term> {
         let name = self.str(name)?;
-        let id = self.assemble(SchemaId::SYMBOL, identity, &[self.id(&name)])?;
+        let id = self.assemble(SchemaId::SYMBOL, identity, &[self.id(&name)], false)?;
         Ok(self.term(id))
     }
 

@@ -2,12 +2,15 @@
 
 mod definitions;
 mod leaves;
+mod outline;
 mod unordered;
 
 use smallvec::SmallVec;
 
+pub(crate) use outline::{Hole, Outliner};
+
 use crate::hash::{immediate_hash, mix};
-use crate::store::{HEADER_WORDS, Header, Id, Identities, Store, Tag, Who, flag};
+use crate::store::{HEADER_WORDS, Header, Id, Identities, Nesting, Store, Tag, Who, flag};
 use crate::{Arena, Error, Form, Kind, Result, SchemaId, Term};
 
 /// Which variable, dag node or singleton a new node is. Other nodes have no identity.
@@ -18,7 +21,7 @@ pub enum Identity {
     /// The same as every other node with this 63-bit key, such as the address of the embedder's
     /// object. The key must not be reused while such a node lives.
     External(u64),
-    /// The same as a node that is still alive.
+    /// The same as a node that is still alive. Do not use both in one term.
     Same(Existing),
 }
 
@@ -49,23 +52,24 @@ impl Arena {
         children: impl IntoIterator<Item = Term>,
     ) -> Result<Term> {
         let children: Ids = children.into_iter().map(|term| self.id(&term)).collect();
-        let id = self.assemble(schema, identity, &children)?;
+        let id = self.assemble(schema, identity, &children, true)?;
         Ok(self.term(id))
     }
 
-    /// Takes the children's references, also when it fails.
-    #[inline]
+    /// Takes the children's references, also when it fails. A term that `is_kept` for more than one
+    /// question is worth an outline.
+    #[inline(always)]
     pub(crate) fn assemble(
         &mut self,
         id: SchemaId,
         identity: Identity,
         children: &[Id],
+        is_kept: bool,
     ) -> Result<Id> {
         let schema = &self.store.schemas[id];
         let is_sequence = schema.form == Form::Sequence;
         let built = if schema.is_simple && (is_sequence || children.len() == schema.compared) {
-            let padding = schema.ignored;
-            self.store.write_simple(id, children, padding)
+            self.write_simple(id, children, schema.ignored, is_kept)
         } else {
             self.assemble_special(id, identity, children)
         };
@@ -91,20 +95,56 @@ impl Arena {
                 Err(Error::Schema(format!("a {} needs a value for each key", name())))
             }
             _ if form.is_unordered() => self.write_unordered(id, children),
-            _ => self.store.write_simple(id, children, 0),
+            _ => self.write_simple(id, children, 0, false),
         }
+    }
+
+    #[inline(always)]
+    fn write_simple(
+        &mut self,
+        schema: SchemaId,
+        children: &[Id],
+        ignored: usize,
+        is_kept: bool,
+    ) -> Result<Id> {
+        let mut summary = self.store.summarize(schema, children)?;
+        if is_kept
+            && summary.header.is_large()
+            && let Some(words) = self.outliner.draw(&self.store, children)
+        {
+            summary.header.bits |= flag::HAS_OUTLINE;
+            let (id, tail) = self.store.write(&summary, children, ignored, words)?;
+            self.outliner.write(tail);
+            return Ok(id);
+        }
+        Ok(self.store.write(&summary, children, ignored, 0)?.0)
+    }
+}
+
+/// What a cell's compared children make of it.
+struct Summary {
+    header: Header,
+    tag: Tag,
+    nesting: Nesting,
+}
+
+impl Summary {
+    #[inline(always)]
+    fn nesting_words(&self) -> std::iter::Take<std::array::IntoIter<u32, 2>> {
+        let count = if self.header.has(flag::HAS_BINDER) { 2 } else { 0 };
+        [self.nesting.height, self.nesting.binders].into_iter().take(count)
     }
 }
 
 impl Store {
-    /// The header and tag of a cell with these compared children, which gain it as a parent.
+    /// Also makes the children gain a parent.
     #[inline(always)]
-    fn summarize(&mut self, schema: SchemaId, children: &[Id]) -> Result<(Header, Tag)> {
+    fn summarize(&mut self, schema: SchemaId, children: &[Id]) -> Result<Summary> {
         if children.len() >= 1 << 30 {
             return Err(Error::Limit("a collection holds fewer than 2^30 values"));
         }
         let mut hash = self.schemas[schema].seed ^ children.len() as u64;
-        let (mut flags, mut size, mut height, mut binders, mut open) = (0, 1, 0, 0u32, false);
+        let (mut flags, mut size, mut open) = (0, 1, false);
         for &child in children {
             if child.is_immediate() {
                 hash = mix(hash, immediate_hash(child));
@@ -116,22 +156,45 @@ impl Store {
             hash = mix(hash, header.blind_hash());
             flags |= header.bits;
             size += u64::from(header.bits & flag::SIZE);
-            height = header.height.max(height);
-            binders = binders.saturating_add(header.binders);
             open |= child.is_open();
         }
         let flags = flags & flag::INHERITED | size.min(flag::SIZE.into()) as u32;
         let header = Header::new(schema, flags, children.len() as u32, hash & self.hash_mask);
-        Ok((Header { height, binders, ..header }, if open { Tag::Open } else { Tag::Plain }))
+        let nesting = if header.has(flag::HAS_BINDER) {
+            self.nesting_of_all(children)
+        } else {
+            Nesting::default()
+        };
+        Ok(Summary { header, tag: if open { Tag::Open } else { Tag::Plain }, nesting })
     }
 
+    fn nesting_of_all(&self, children: &[Id]) -> Nesting {
+        let each = children.iter().filter(|id| id.is_open()).map(|&id| self.nesting(self.cell(id)));
+        each.fold(Nesting::default(), |all, one| Nesting {
+            height: all.height.max(one.height),
+            binders: all.binders.saturating_add(one.binders),
+        })
+    }
+
+    /// Writes a cell whose `ignored` ignored children are all `None`. Returns its tail to be filled.
     #[inline(always)]
-    fn write_simple(&mut self, schema: SchemaId, children: &[Id], padding: usize) -> Result<Id> {
-        let (header, tag) = self.summarize(schema, children)?;
-        let (id, body) = self.allocate(header, tag, children.len() + padding)?;
-        let children = children.iter().chain(std::iter::repeat(&Id::NONE));
-        body.iter_mut().zip(children).for_each(|(word, child)| *word = child.0);
-        Ok(id)
+    fn write(
+        &mut self,
+        summary: &Summary,
+        children: &[Id],
+        ignored: usize,
+        tail: usize,
+    ) -> Result<(Id, &mut [u32])> {
+        let nesting = summary.nesting_words();
+        let len = children.len() + ignored + nesting.len();
+        let (id, body) = self.allocate(summary.header, summary.tag, len + tail)?;
+        let (body, tail) = body.split_at_mut(len);
+        // One loop with a branch, since a call to copy so few words would cost more.
+        for (index, word) in body.iter_mut().enumerate() {
+            *word = children.get(index).unwrap_or(&Id::NONE).0;
+        }
+        body.iter_mut().rev().zip(nesting.rev()).for_each(|(word, value)| *word = value);
+        Ok((id, tail))
     }
 
     /// A record's fields in stored order.
@@ -172,7 +235,7 @@ impl Store {
         if tag == Tag::Named {
             let index = match identity {
                 Identity::Same(existing) => self.identities.share(existing.index as usize, key),
-                _ => self.identities.acquire(key),
+                _ => self.identities.acquire(key, cell),
             };
             let who = Who::new(index, kind == Kind::Dag);
             self.pages.get_mut(cell.address())[HEADER_WORDS + header.len as usize] = who.0;
@@ -190,7 +253,7 @@ impl Store {
         let stored = self.arrange(id, fields)?;
         let (compared, ignored) = stored.split_at(self.schemas[id].compared);
         self.check_introducers(id, compared)?;
-        let (mut header, mut tag) = self.summarize(id, compared)?;
+        let mut summary = self.summarize(id, compared)?;
         for &child in ignored.iter().filter(|child| !child.is_immediate()) {
             self.header_mut(child).gain_parent();
         }
@@ -199,29 +262,33 @@ impl Store {
         let mut body = SmallVec::from_slice(bytemuck::cast_slice(compared));
         body.extend(schema.is_named.then_some(0));
         body.extend_from_slice(bytemuck::cast_slice(ignored));
+        let Summary { header, tag, nesting } = &mut summary;
         if !schema.steps.is_empty() {
             header.bits |= flag::SPECIAL;
             if schema.declared.scope {
                 header.bits &= !flag::HAS_DEFINITION;
-                let definitions = self.collect_definitions(id, compared);
-                body.push(definitions.len() as u32);
-                body.extend_from_slice(&definitions);
             }
             if definitions::escaping(schema).any(|slot| compared[slot].is_open()) {
                 header.bits |= flag::HAS_DEFINITION;
             }
-            if schema.binds && tag == Tag::Open {
-                header.height += 1;
-                header.binders = header.binders.saturating_add(1);
+            if schema.binds && *tag == Tag::Open {
+                header.bits |= flag::HAS_BINDER;
+                *nesting = Nesting {
+                    height: nesting.height + 1,
+                    binders: nesting.binders.saturating_add(1),
+                };
             }
         }
-        if schema.declared.kind == Kind::Var && tag == Tag::Open {
-            header = self.open_type_header(header);
+        if schema.declared.kind == Kind::Var && *tag == Tag::Open {
+            *header = self.open_type_header(*header);
         }
-        if schema.is_named {
-            tag = Tag::Named;
+        body.extend(summary.nesting_words());
+        if schema.declared.scope {
+            let definitions = self.collect_definitions(id, compared);
+            body.push(definitions.len() as u32);
+            body.extend_from_slice(&definitions);
         }
-        Ok((header, tag, body))
+        Ok((summary.header, if schema.is_named { Tag::Named } else { summary.tag }, body))
     }
 
     /// An open type may lead back to its variable, so nothing in the header can depend on it.

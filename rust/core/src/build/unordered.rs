@@ -27,13 +27,12 @@ impl Arena {
         let tail: Vec<u32> = order.iter().enumerate().map(place).collect();
 
         let sorted: Vec<Id> = order.iter().flat_map(|&position| item(position)).copied().collect();
-        let (mut header, tag) = self.store.summarize(schema, &sorted)?;
+        let mut summary = self.store.summarize(schema, &sorted)?;
         if tail.iter().any(|&word| Place(word).is_tied()) {
-            header.bits |= flag::SPECIAL | flag::CONTEXTUAL;
+            summary.header.bits |= flag::SPECIAL | flag::CONTEXTUAL;
         }
-        let (id, body) = self.store.allocate(header, tag, sorted.len() + tail.len())?;
-        body[..sorted.len()].copy_from_slice(bytemuck::cast_slice(&sorted));
-        body[sorted.len()..].copy_from_slice(&tail);
+        let (id, words) = self.store.write(&summary, &sorted, 0, tail.len())?;
+        words.copy_from_slice(&tail);
         Ok(id)
     }
 

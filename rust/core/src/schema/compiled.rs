@@ -32,6 +32,10 @@ impl Modes {
         Self(site as u64 * 0x5555_5555_5555_5555)
     }
 
+    pub fn has_binder(self) -> bool {
+        self.0 & Self::all(Site::Binder).0 != 0
+    }
+
     #[inline(always)]
     pub fn next(&mut self) -> Site {
         let bits = self.0 & 3;
@@ -268,7 +272,7 @@ impl Schemas {
             return Ok(id);
         }
         if self.compiled.len() == 1 << (32 - FLAG_BITS) {
-            return Err(Error::Limit("an arena holds at most 1,048,576 node types"));
+            return Err(Error::Limit("an arena holds at most 131,072 node types"));
         }
         let id = SchemaId(self.compiled.len() as u32);
         self.compiled.push(Compiled::new(key.0.clone(), is_filtered));

@@ -45,6 +45,11 @@ impl SchemaId {
         self.0 as usize
     }
 
+    #[inline(always)]
+    pub(crate) fn is_scalar(self) -> bool {
+        self.0 <= Self::BYTES.0
+    }
+
     /// Whether every arena has this schema.
     pub fn is_built_in(self) -> bool {
         self.0 < Self::BUILT_IN

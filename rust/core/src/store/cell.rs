@@ -1,18 +1,18 @@
-//! The layout of one stored value: a header of eight words, then a body.
+//! The layout of one stored value: a header of six words, then a body.
 //!
 //! | Value | Body |
 //! |---|---|
 //! | Integer, float, string, bytes | `len` bytes |
-//! | Any other | `len` compared children, an identity if named, ignored children, a tail |
+//! | Any other | `len` compared children, an identity if named, ignored children, a [`Nesting`] if it has binders, a tail |
 //!
-//! The tail holds a scope's definitions, an unordered collection's stored order, a singleton's key
-//! or a tensor's slot. Everything in the header but the last three flags and the two counters is
-//! the same for equal terms, whatever their sharing, so a walk may branch on it.
+//! The tail holds a scope's definitions, an unordered collection's stored order, a singleton's key,
+//! a tensor's slot or an outline. The schema, the hash, the nesting and all but the last four flags
+//! are the same for equal terms, whatever their sharing, so a digest may depend on them.
 
 use super::Id;
 use crate::SchemaId;
 
-pub(crate) const HEADER_WORDS: usize = 8;
+pub(crate) const HEADER_WORDS: usize = 6;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -25,32 +25,38 @@ pub(crate) struct Header {
     pub references: u32,
     /// Belongs to whoever embeds the arena.
     pub attachment: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Nesting {
     /// The deepest nesting of binders, counting this cell.
     pub height: u32,
     /// The number of binders if all sharing were unfolded, saturating.
     pub binders: u32,
 }
 
-pub(crate) const FLAG_BITS: u32 = 12;
+pub(crate) const FLAG_BITS: u32 = 15;
 
 pub(crate) mod flag {
     /// The unfolded size, saturating. A cell below the maximum is cheaper to walk than to look up.
-    pub const SIZE: u32 = 0xf;
-    pub const HAS_TENSOR: u32 = 1 << 4;
+    pub const SIZE: u32 = 0x1f;
+    pub const HAS_TENSOR: u32 = 1 << 5;
     /// Holds a definition that belongs to a scope above.
-    pub const HAS_DEFINITION: u32 = 1 << 5;
+    pub const HAS_DEFINITION: u32 = 1 << 6;
     /// Holds tied unordered items or an open type, so its free variables alone do not sum it up.
-    pub const CONTEXTUAL: u32 = 1 << 6;
+    pub const CONTEXTUAL: u32 = 1 << 7;
     /// Is not just its children, read in order.
-    pub const SPECIAL: u32 = 1 << 7;
+    pub const SPECIAL: u32 = 1 << 8;
     /// Is a variable with variables or dag nodes in its type.
-    pub const OPEN_TYPE: u32 = 1 << 8;
-    pub const HAS_PARENT: u32 = 1 << 9;
+    pub const OPEN_TYPE: u32 = 1 << 9;
+    pub const HAS_BINDER: u32 = 1 << 10;
+    pub const HAS_PARENT: u32 = 1 << 11;
     /// May have several parents. Handles do not count, so holding nodes slows no walk.
-    pub const SHARED: u32 = 1 << 10;
-    pub const HASH_CACHED: u32 = 1 << 11;
+    pub const SHARED: u32 = 1 << 12;
+    pub const HASH_CACHED: u32 = 1 << 13;
+    pub const HAS_OUTLINE: u32 = 1 << 14;
 
-    pub const INHERITED: u32 = HAS_TENSOR | HAS_DEFINITION | CONTEXTUAL;
+    pub const INHERITED: u32 = HAS_TENSOR | HAS_DEFINITION | CONTEXTUAL | HAS_BINDER;
 }
 
 impl Header {
@@ -62,8 +68,6 @@ impl Header {
             hash: [hash as u32, (hash >> 32) as u32],
             references: 1,
             attachment: 0,
-            height: 0,
-            binders: 0,
         }
     }
 

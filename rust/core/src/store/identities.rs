@@ -7,6 +7,8 @@
 use hashbrown::HashMap;
 use slab::Slab;
 
+use super::{Id, Who};
+
 #[derive(Default)]
 pub(crate) struct Identities {
     entries: Slab<Entry>,
@@ -19,6 +21,8 @@ pub(crate) struct Identities {
 struct Entry {
     key: u64,
     cells: u32,
+    /// The cell that was built with a fresh identity, if one was. It may have been freed since.
+    original: Id,
 }
 
 /// Set in the keys that we issue, which keeps them apart from the embedder's.
@@ -36,7 +40,7 @@ impl Identities {
     }
 
     /// The index for `key`, counting one more cell that has it.
-    pub fn acquire(&mut self, key: u64) -> usize {
+    pub fn acquire(&mut self, key: u64, cell: Id) -> usize {
         let vacant = self.entries.vacant_key();
         if key & ISSUED == 0 {
             let index = *self.external.entry(key).or_insert(vacant as u32) as usize;
@@ -45,7 +49,11 @@ impl Identities {
             }
         }
         self.bound = self.bound.max(vacant + 1);
-        self.entries.insert(Entry { key, cells: 1 })
+        self.entries.insert(Entry {
+            key,
+            cells: 1,
+            original: if key & ISSUED == 0 { Id::NONE } else { cell },
+        })
     }
 
     pub fn share(&mut self, index: usize, key: u64) -> usize {
@@ -67,6 +75,11 @@ impl Identities {
         if self.entries.is_empty() && self.bound > 1 << 16 {
             *self = Self { issued: self.issued, ..Self::default() };
         }
+    }
+
+    #[inline]
+    pub fn original(&self, who: Who) -> &Id {
+        &self.entries[who.index() as usize].original
     }
 
     #[inline]

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashTable};
 use slab::Slab;
 
-pub(crate) use cell::{Cell, FLAG_BITS, HEADER_WORDS, Header, Place, Who, flag};
+pub(crate) use cell::{Cell, FLAG_BITS, HEADER_WORDS, Header, Nesting, Place, Who, flag};
 pub(crate) use cycles::CyclicVariables;
 pub(crate) use id::{Id, Tag};
 pub(crate) use identities::Identities;
@@ -96,9 +96,24 @@ impl Store {
     }
 
     /// The words after the children, running on past the cell's end.
+    #[inline]
     pub fn tail<'a>(&self, cell: Cell<'a>) -> &'a [u32] {
+        &self.after_children(cell)[if cell.has(flag::HAS_BINDER) { 2 } else { 0 }..]
+    }
+
+    #[inline]
+    fn after_children<'a>(&self, cell: Cell<'a>) -> &'a [u32] {
         let schema = self.schema_of(cell);
         &cell.body[cell.len as usize + usize::from(schema.is_named) + schema.ignored..]
+    }
+
+    #[inline(always)]
+    pub fn nesting(&self, cell: Cell<'_>) -> Nesting {
+        if !cell.has(flag::HAS_BINDER) {
+            return Nesting::default();
+        }
+        let words = self.after_children(cell);
+        Nesting { height: words[0], binders: words[1] }
     }
 
     /// The identities that a scope defines, in order of first definition.

@@ -19,10 +19,8 @@ pub(crate) enum Name {
 
 #[derive(Clone, Copy, Default)]
 struct Mark {
-    /// The level that a use refers to, or 0.
-    used: u32,
-    /// The level that a definition refers to, or 0. It differs from `used` under a `binds` field.
-    defined: u32,
+    /// The levels that a use and a definition refer to, or 0. They differ under a `binds` field.
+    levels: [u32; 2],
     /// Its number if it was met free, or 0.
     free: u32,
     /// The other side's cell that this variable's type was last compared with, or 0.
@@ -35,8 +33,8 @@ pub(crate) struct Bindings {
     marks: Vec<Mark>,
     /// The identity bound at each level.
     bound: Vec<u32>,
-    /// The level of each binding that hides another, and the mark that it hid.
-    hidden: Vec<(usize, Mark)>,
+    /// The level of each binding that hides another, and the levels that it hid.
+    hidden: Vec<(usize, [u32; 2])>,
     /// The free variables and dag nodes, in order of first occurrence.
     pub free: Vec<Id>,
     /// The identities whose open types are being read, outermost first.
@@ -73,17 +71,21 @@ impl Bindings {
     #[inline(always)]
     pub fn bind(&mut self, identity: u32, uses: bool, definitions: bool) -> bool {
         self.bound.push(identity);
-        let level = self.bound.len();
+        self.mark_bound(identity, self.bound.len(), uses, definitions)
+    }
+
+    #[inline(always)]
+    fn mark_bound(&mut self, identity: u32, level: usize, uses: bool, definitions: bool) -> bool {
         let mark = &mut self.marks[identity as usize];
-        let hides = mark.used | mark.defined != 0;
+        let hides = mark.levels != [0; 2];
         if hides {
-            self.hidden.push((level, *mark));
+            self.hidden.push((level, mark.levels));
         }
         if uses {
-            mark.used = level as u32;
+            mark.levels[0] = level as u32;
         }
         if definitions {
-            mark.defined = level as u32;
+            mark.levels[1] = level as u32;
         }
         hides || mark.free != 0
     }
@@ -103,7 +105,11 @@ impl Bindings {
 
     #[inline]
     pub fn bind_definitions(&mut self, identities: &[u32]) -> bool {
-        identities.iter().fold(false, |shadows, &index| self.bind(index, true, true) | shadows)
+        let levels = self.bound.len() + 1..;
+        self.bound.extend_from_slice(identities);
+        let bind =
+            |shadows, (&identity, level)| self.mark_bound(identity, level, true, true) | shadows;
+        identities.iter().zip(levels).fold(false, bind)
     }
 
     /// Skips levels, to keep in step with the other side when that binds more variables.
@@ -114,22 +120,30 @@ impl Bindings {
 
     #[inline]
     pub fn unbind_to(&mut self, levels: usize) {
-        while self.bound.len() > levels {
-            let level = self.bound.len();
-            let Some(identity) = self.bound.pop().filter(|&index| index != PADDING) else {
-                continue;
-            };
-            let before = self.hidden.pop_if(|(at, _)| *at == level).unwrap_or_default().1;
-            let mark = &mut self.marks[identity as usize];
-            *mark = Mark { free: mark.free, compared_with: 0, ..before };
+        for &identity in &self.bound[levels..] {
+            // Padding has no mark.
+            if let Some(mark) = self.marks.get_mut(identity as usize) {
+                *mark = Mark { free: mark.free, ..Mark::default() };
+            }
         }
+        while let Some((level, hidden)) = self.hidden.pop_if(|(level, _)| *level > levels) {
+            // Unless what it hid has just ended too.
+            let restored = hidden.map(|level| if level as usize > levels { 0 } else { level });
+            self.marks[self.bound[level - 1] as usize].levels = restored;
+        }
+        self.bound.truncate(levels);
     }
 
     /// The level that an occurrence refers to, or 0 if it is free.
     #[inline(always)]
     pub fn level(&self, who: Who, site: Site) -> u32 {
-        let mark = &self.marks[who.index() as usize];
-        if site == Site::Definition { mark.defined } else { mark.used }
+        self.marks[who.index() as usize].levels[usize::from(site == Site::Definition)]
+    }
+
+    /// A free variable's number, or 0 if it has not been met.
+    #[inline(always)]
+    pub fn number(&self, who: Who) -> u32 {
+        self.marks[who.index() as usize].free
     }
 
     /// The name of a free occurrence, and whether it is the first.
@@ -147,7 +161,7 @@ impl Bindings {
     /// The name of an occurrence, unless it has yet to be numbered.
     pub fn known_name(&self, store: &Store, who: Who, site: Site, map: bool) -> Option<Name> {
         match self.level(who, site) {
-            0 => Some(free_name(store, who, self.marks[who.index() as usize].free, map))
+            0 => Some(free_name(store, who, self.number(who), map))
                 .filter(|&name| name != Name::Numbered(0)),
             level => Some(Name::Bound(level)),
         }

@@ -16,8 +16,9 @@ use super::scopes::{Reach, Stamp};
 use super::ties::settle_ties;
 use super::{Bindings, FreeLists, Name, Rewalks, Scopes, WALKS_BEFORE_LISTING};
 use crate::Result;
+use crate::build::Hole;
 use crate::schema::{Modes, Site, Step};
-use crate::store::{Cell, Id, Store, Tag, flag};
+use crate::store::{Cell, Id, Store, Tag, Who, flag};
 
 /// How a digest writes a name: a class and a value. Part of the fingerprint format.
 pub(crate) type Spelling = (u32, u64);
@@ -33,8 +34,12 @@ const CLASS_BITS: u32 = 3;
 /// What a fold computes.
 pub(crate) trait Digest {
     type Summary: Copy;
+    /// A name, ready to be written.
+    type Spelled: Copy + Eq + std::hash::Hash;
     /// See [`is_bushy`]. A cut costs a second walk, so a quick digest should make fewer.
     const BUSHINESS: u64;
+    /// Whether it needs no more of a small cell than the names and tensors in it.
+    const SKIPS_STRUCTURE: bool;
 
     /// Whether to read a cell that has no variable in it, or a variable's plain type.
     fn reads_plain(&self, store: &Store, id: Id) -> bool;
@@ -43,7 +48,8 @@ pub(crate) trait Digest {
     fn cell(&mut self, store: &Store, id: Id, cell: Cell<'_>) -> Result<()>;
     /// Writes a variable whose type is open. `is_read` says whether a summary of it follows.
     fn open_typed(&mut self, store: &Store, id: Id, is_read: bool) -> Result<()>;
-    fn name(&mut self, spelling: Spelling);
+    fn spell(spelling: Spelling) -> Self::Spelled;
+    fn name(&mut self, name: Self::Spelled);
     /// Meets a free variable that matches only itself.
     fn free_by_identity(&mut self, store: &Store, id: Id) -> Result<()>;
     /// Starts a summary, and returns what [`Digest::end`] needs to resume the outer one.
@@ -94,6 +100,7 @@ const DONE: Run<'static> = (&[], Modes::USES);
 
 enum Frame<'a> {
     Run(Run<'a>),
+    Holes(&'a [u32]),
     /// The steps of a cell, from this one on.
     Steps(Id, u32),
     Unbind,
@@ -110,7 +117,7 @@ struct Shared<S> {
 }
 
 /// A cell, how many open types are being read, and how its free variables are spelled.
-type SpellingKey = (Id, u32, Vec<Spelling>);
+type SpellingKey<D> = (Id, u32, Vec<<D as Digest>::Spelled>);
 
 struct Fold<'a, 'b, D: Digest> {
     store: &'a Store,
@@ -121,15 +128,15 @@ struct Fold<'a, 'b, D: Digest> {
     map_free_vars: bool,
     scopes: Scopes,
     /// By level, less one.
-    spellings: Vec<Spelling>,
+    spellings: Vec<D::Spelled>,
     frames: Vec<Frame<'a>>,
     shared: HashMap<Id, Shared<D::Summary>>,
     /// One for each `EndShared` frame.
     measuring: Vec<Reach>,
     lists: FreeLists,
-    by_spelling: HashMap<SpellingKey, D::Summary>,
+    by_spelling: HashMap<SpellingKey<D>, D::Summary>,
     /// One for each `EndSpelled` frame.
-    spelling_keys: Vec<SpellingKey>,
+    spelling_keys: Vec<SpellingKey<D>>,
     rewalks: Rewalks,
 }
 
@@ -151,7 +158,8 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
                 }
                 let cell = store.cell(id);
                 if id.tag() == Tag::Named {
-                    let is_first = site != Site::Binder && self.write_name(id, cell, site)?;
+                    let is_first =
+                        site != Site::Binder && self.write_name(|| id, cell.who(), site)?;
                     if cell.has(flag::OPEN_TYPE) {
                         self.suspend((rest, modes));
                         (rest, modes) = self.enter_open_type(id, site, is_first)?;
@@ -175,6 +183,7 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
             (rest, modes) = match self.frames.pop() {
                 None => return Ok(()),
                 Some(Frame::Run(run)) => run,
+                Some(Frame::Holes(holes)) => self.fill_holes(holes)?,
                 Some(Frame::Steps(id, next)) => self.take_steps(id, store.cell(id), next as usize),
                 Some(frame) => {
                     self.finish(frame);
@@ -193,34 +202,36 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
 
     /// Returns whether this is the first occurrence of a free variable.
     #[inline(always)]
-    fn write_name(&mut self, id: Id, cell: Cell<'_>, site: Site) -> Result<bool> {
-        let (spelling, is_first) = self.spell(id, cell, site)?;
-        self.digest.name(spelling);
+    fn write_name(&mut self, id: impl Fn() -> Id, who: Who, site: Site) -> Result<bool> {
+        let (name, is_first) = self.spell(id, who, site)?;
+        self.digest.name(name);
         Ok(is_first)
     }
 
     #[inline(always)]
-    fn spell(&mut self, id: Id, cell: Cell<'_>, site: Site) -> Result<(Spelling, bool)> {
-        let level = self.bindings.level(cell.who(), site);
+    fn spell(&mut self, id: impl Fn() -> Id, who: Who, site: Site) -> Result<(D::Spelled, bool)> {
+        let level = self.bindings.level(who, site);
         self.scopes.note_use(level);
         if level != 0 {
             return Ok((self.spellings[level as usize - 1], false));
         }
-        let (name, is_first) =
-            self.bindings.name_free(self.store, id, cell.who(), self.map_free_vars);
+        let (name, is_first) = self.bindings.name_free(self.store, id(), who, self.map_free_vars);
         let spelling = match name {
             Name::Identity(key) => {
-                self.digest.free_by_identity(self.store, id)?;
+                self.digest.free_by_identity(self.store, id())?;
                 (IDENTITY, key)
             }
             Name::Numbered(number) | Name::Bound(number) => (NUMBERED, number.into()),
         };
-        Ok((spelling, is_first))
+        Ok((D::spell(spelling), is_first))
     }
 
     #[inline(always)]
     fn enter(&mut self, id: Id, cell: Cell<'a>, site: Site) -> Result<Run<'a>> {
         self.digest.cell(self.store, id, cell)?;
+        if D::SKIPS_STRUCTURE && cell.has(flag::HAS_OUTLINE) && site == Site::Use {
+            return self.fill_holes(self.store.outline(cell).0);
+        }
         if !cell.has(flag::SPECIAL) {
             return Ok((cell.children(), Modes::all(site)));
         }
@@ -231,6 +242,26 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
             [] if schema.form.is_unordered() => self.settle(cell),
             [] => Ok(DONE),
         }
+    }
+
+    /// Writes an outline's variables, up to the first hole that needs a visit.
+    fn fill_holes(&mut self, mut holes: &'a [u32]) -> Result<Run<'a>> {
+        let store = self.store;
+        while let Some((&word, after)) = holes.split_first() {
+            let hole = Hole(word);
+            holes = after;
+            if let Some(who) = hole.variable() {
+                self.write_name(|| *store.identities.original(who), who, hole.site())?;
+                continue;
+            }
+            let value: &[Id] = bytemuck::cast_slice(&after[..1]);
+            holes = &after[1..];
+            if value[0].is_open() || self.digest.reads_plain(store, value[0]) {
+                self.frames.extend((!holes.is_empty()).then_some(Frame::Holes(holes)));
+                return Ok((value, Modes::all(hole.site())));
+            }
+        }
+        Ok(DONE)
     }
 
     #[cold]
@@ -257,11 +288,11 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
                 }
                 Step::Bind(slots) => {
                     let shadows = self.bindings.bind_fields(store, cell.children(), slots);
-                    self.open_group(LEXICAL, cell.height, shadows);
+                    self.open_group(LEXICAL, store.nesting(cell).height, shadows);
                 }
                 Step::EnterScope => {
                     let shadows = self.bindings.bind_definitions(store.definitions(cell));
-                    self.open_group(SCOPED, cell.height, shadows);
+                    self.open_group(SCOPED, store.nesting(cell).height, shadows);
                 }
                 Step::Unbind => self.finish(Frame::Unbind),
             }
@@ -274,7 +305,8 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
     fn open_group(&mut self, class: u32, height: u32, shadows: bool) {
         let class = class | self.type_depth() << CLASS_BITS;
         let count = (self.bindings.levels() - self.spellings.len()) as u64;
-        self.spellings.extend((0..count).map(|index| (class, u64::from(height) << 32 | index)));
+        self.spellings
+            .extend((0..count).map(|index| D::spell((class, u64::from(height) << 32 | index))));
         self.scopes.open(self.spellings.len(), shadows);
     }
 
@@ -293,7 +325,7 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
         if is_read && let Some(position) = self.bindings.begin_expanding(cell.who()) {
             self.scopes.note_unrepeatable();
             self.rewalks.spend(self.shared.len() + self.bindings.levels())?;
-            self.digest.name((OWN_TYPE, u64::from(self.type_depth()) - position as u64));
+            self.digest.name(D::spell((OWN_TYPE, u64::from(self.type_depth()) - position as u64)));
             is_read = false;
         }
         self.digest.open_typed(self.store, id, is_read)?;
@@ -312,14 +344,14 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
 
     #[inline(always)]
     fn is_cut(&self, id: Id, cell: Cell<'_>) -> bool {
-        is_bushy(cell, D::BUSHINESS) && !cell.has(flag::CONTEXTUAL) && id != self.root
+        is_bushy(self.store, cell, D::BUSHINESS) && !cell.has(flag::CONTEXTUAL) && id != self.root
     }
 
     fn enter_shared(&mut self, id: Id, cell: Cell<'a>) -> Result<Run<'a>> {
         let depth = self.type_depth();
         let shared = self.shared.entry(id).or_insert(Shared { last: None, walks: 0 });
         if let Some((summary, stamp, then)) = shared.last
-            && (then == depth || cell.height == 0 && !cell.has(flag::CONTEXTUAL))
+            && (then == depth || !cell.has(flag::HAS_BINDER | flag::CONTEXTUAL))
             && self.scopes.holds(stamp)
         {
             self.scopes.rely_on(stamp);
@@ -344,9 +376,11 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
         self.enter_large(id, cell, Site::Use)
     }
 
-    fn spell_free(&mut self, id: Id) -> Result<Vec<Spelling>> {
+    fn spell_free(&mut self, id: Id) -> Result<Vec<D::Spelled>> {
         let (store, list) = (self.store, self.lists.of(self.store, id)?);
-        list.iter().map(|&(id, site)| Ok(self.spell(id, store.cell(id), site)?.0)).collect()
+        list.iter()
+            .map(|&(id, site)| Ok(self.spell(|| id, store.cell(id).who(), site)?.0))
+            .collect()
     }
 
     #[cold]
@@ -370,7 +404,9 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
     #[inline(always)]
     fn finish(&mut self, frame: Frame<'a>) {
         match frame {
-            Frame::Run(_) | Frame::Steps(..) => unreachable!("these are resumed, not finished"),
+            Frame::Run(_) | Frame::Holes(_) | Frame::Steps(..) => {
+                unreachable!("these are resumed, not finished")
+            }
             Frame::Unbind => {
                 let levels = self.scopes.close();
                 self.bindings.unbind_to(levels);

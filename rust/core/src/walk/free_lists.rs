@@ -11,7 +11,7 @@ use hashbrown::{HashMap, HashSet};
 use super::TOO_MANY_BINDINGS;
 use crate::Result;
 use crate::schema::{Modes, Site, Step};
-use crate::store::{Cell, Id, Store, Tag, flag};
+use crate::store::{Cell, Id, Nesting, Store, Tag, flag};
 
 /// A variable's uses and its definitions are listed apart, as they can refer to different bindings.
 pub(super) type Occurrence = (Id, Site);
@@ -103,7 +103,7 @@ impl<'a> Listing<'a> {
                 }
             }
             let may_be_asked_for =
-                cell.has(flag::SHARED) && cell.is_large() || is_bushy(cell, MIN_BUSHINESS);
+                cell.has(flag::SHARED) && cell.is_large() || is_bushy(store, cell, MIN_BUSHINESS);
             if site != Site::Use || !may_be_asked_for {
                 self.enter(store, cell, site);
             } else if let Some(list) = lists.get(&id) {
@@ -163,7 +163,9 @@ pub(crate) const MIN_BUSHINESS: u64 = 128;
 /// Whether a cell unfolds into far more binders than a chain of its height would have. Only such a
 /// cell can put its subterms under exponentially many different bindings.
 #[inline]
-pub(super) fn is_bushy(cell: Cell<'_>, bushiness: u64) -> bool {
-    let height = u64::from(cell.height);
-    u64::from(cell.binders) > height * (height + bushiness) && cell.has(flag::SPECIAL)
+pub(super) fn is_bushy(store: &Store, cell: Cell<'_>, bushiness: u64) -> bool {
+    cell.has(flag::SPECIAL) && {
+        let Nesting { height, binders } = store.nesting(cell);
+        u64::from(binders) > u64::from(height) * (u64::from(height) + bushiness)
+    }
 }

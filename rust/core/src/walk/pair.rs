@@ -7,13 +7,13 @@ use std::cmp::Ordering;
 
 use bumpalo::Bump;
 use hashbrown::HashMap;
-use smallvec::SmallVec;
 
 use super::order::{order_scalars, order_unlike};
 use super::proofs::Proofs;
 use super::scopes::Reach;
 use super::ties::settle_ties;
 use super::{Bindings, FreeLists, Name, Rewalks, Scopes, WALKS_BEFORE_LISTING};
+use crate::build::Hole;
 use crate::schema::{Modes, Site, Step};
 use crate::store::{Cell, Id, Store, Tag, flag};
 use crate::{Arena, Difference, Error, Form, Kind, Options, TensorWork};
@@ -87,6 +87,7 @@ const DONE: Run<'static> = (&[], &[], Modes::USES);
 
 enum Frame<'a> {
     Run(Run<'a>),
+    Holes(&'a [u32], &'a [u32]),
     /// The steps of two cells, from this one on.
     Steps([Id; 2], u32),
     Unbind,
@@ -105,7 +106,7 @@ struct Pair<'a, 'b, const WANTS: u8> {
     /// Whether to leave out all that depends on context: open types, and the order of ties.
     isolated: bool,
     scopes: Scopes,
-    frames: SmallVec<[Frame<'a>; 16]>,
+    frames: Vec<Frame<'a>>,
     /// Made when first needed, which keeps a walk of small terms quick to start.
     sharing: Option<Box<Sharing>>,
 }
@@ -136,7 +137,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     ) -> Walked {
         sides.iter_mut().for_each(|side| side.start(store));
         let reordered = Bump::new();
-        let (scopes, frames) = (Scopes::new(), SmallVec::new());
+        let (scopes, frames) = (Scopes::new(), Vec::new());
         let result = Pair::<WANTS> {
             store,
             reordered: &reordered,
@@ -206,6 +207,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             (left, right, modes) = match self.frames.pop() {
                 None => return Ok(()),
                 Some(Frame::Run(run)) => run,
+                Some(Frame::Holes(left, right)) => self.fill_holes(left, right),
                 Some(Frame::Steps(ids, next)) => {
                     self.take_steps(ids, ids.map(|id| store.cell(id)), next as usize)
                 }
@@ -317,6 +319,14 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     fn enter(&mut self, ids: [Id; 2], [x, y]: [Cell<'a>; 2], site: Site) -> Walked<Run<'a>> {
         if (x.bits | y.bits) & flag::SPECIAL == 0 {
             require_equal(x.len, y.len, Difference::Length)?;
+            // An outline reads a variable's type once, which can change which difference is first.
+            if WANTS == EQUALITY && x.bits & y.bits & flag::HAS_OUTLINE != 0 && site == Site::Use {
+                let [(left, skeleton), (right, other)] =
+                    [x, y].map(|cell| self.store.outline(cell));
+                if skeleton == other {
+                    return Ok(self.fill_holes(left, right));
+                }
+            }
             return Ok((x.children(), y.children(), Modes::all(site)));
         }
         match &self.store.schema_of(x).steps[..] {
@@ -324,6 +334,41 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             [_, ..] => Ok(self.take_steps(ids, [x, y], 0)),
             [] => self.enter_special(ids, [x, y]),
         }
+    }
+
+    /// Passes over the holes of two outlines with one skeleton, up to the first that needs a visit.
+    fn fill_holes(&mut self, left: &'a [u32], right: &'a [u32]) -> Run<'a> {
+        let (store, [ours, theirs]) = (self.store, &*self.sides);
+        let mut pairs = left.iter().zip(right);
+        while let Some((&a, &b)) = pairs.next() {
+            let site = Hole(a).site();
+            let values = match (Hole(a).variable(), Hole(b).variable()) {
+                (Some(a), Some(b)) => {
+                    let level = ours.level(a, site);
+                    self.scopes.note_use(level);
+                    // Free variables with one number were compared when they were given it.
+                    let are_paired = || ours.number(a) == theirs.number(b) && ours.number(a) != 0;
+                    if level == theirs.level(b, site) && (level != 0 || are_paired()) {
+                        continue;
+                    }
+                    [a, b].map(|who| store.identities.original(who))
+                }
+                _ => {
+                    let (a, b) = pairs.next().expect("an id follows");
+                    if a == b && !Id(*a).is_open() {
+                        continue;
+                    }
+                    [a, b].map(bytemuck::cast_ref)
+                }
+            };
+            if pairs.len() > 0 {
+                let done = left.len() - pairs.len();
+                self.frames.push(Frame::Holes(&left[done..], &right[done..]));
+            }
+            let [a, b] = values.map(std::slice::from_ref);
+            return (a, b, Modes::all(site));
+        }
+        DONE
     }
 
     fn enter_special(&mut self, [a, b]: [Id; 2], cells @ [x, y]: [Cell<'a>; 2]) -> Walked<Run<'a>> {
@@ -441,7 +486,9 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     #[inline(always)]
     fn finish(&mut self, frame: Frame<'a>) {
         match frame {
-            Frame::Run(_) | Frame::Steps(..) => unreachable!("these are resumed, not finished"),
+            Frame::Run(_) | Frame::Holes(..) | Frame::Steps(..) => {
+                unreachable!("these are resumed, not finished")
+            }
             Frame::Unbind => {
                 let levels = self.scopes.close();
                 self.sides.iter_mut().for_each(|side| side.unbind_to(levels));
