@@ -81,7 +81,8 @@ class Keyed:
 
 
 class KeyedAndMore(Keyed):
-    pass
+    def __init__(self, extra):
+        self.extra = extra
 
 
 class WithUnit(np.ndarray):
@@ -108,7 +109,7 @@ HIDING_PLACES = {
     "a dataclass that is a list": block,
     "an enum's made-up member": Opcode,
     "a named tuple's unnamed items": lambda n: Variadic("add", n),
-    "a subclass of a class with a key": lambda n: holding(KeyedAndMore(), extra=n),
+    "a subclass of a class with a key": KeyedAndMore,
     "an OrderedDict's attribute": lambda n: holding(OrderedDict(), _metadata=n),
     "the order behind a proxy": lambda n: MappingProxyType(OrderedDict.fromkeys([n, 3 - n])),
     "a default factory": lambda n: defaultdict([int, list][n - 1]),

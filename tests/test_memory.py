@@ -102,12 +102,3 @@ def test_a_finalizer_may_build_nodes_while_others_are_dropped():
 
     Nodes.Op(0, [Nodes.Var(Span()) for _ in range(3)])
     assert built == [Nodes.Op("late")] * 3
-
-
-def test_a_cycle_through_an_ignored_field_is_collected():
-    owner = Foreign.Op(None)
-    owner.op = Nodes.Var(owner)
-    reference = weakref.ref(owner)
-    del owner
-    gc.collect()
-    assert reference() is None

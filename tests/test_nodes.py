@@ -255,7 +255,8 @@ def test_mutable_fields_are_snapshots(make, change):
     change(source)
     assert_same(node, Add(make()))
     assert_differ(node, Add(source))
-    assert_same(node.left, make())
+    # A foreign object is handed back as it is; only collections can be made again.
+    assert node.left is source if isinstance(source, Foreign.Op) else node.left == make()
 
 
 def test_an_ignored_field_holds_anything():

@@ -86,11 +86,11 @@ def _encoding(dtype: np.dtype[Any]) -> Encoding:
     is_complex = dtype.kind == "c" or "complex" in dtype.name
     word = {"U": 4, "S": 1}.get(dtype.kind, size // 2 if is_complex else size)
     bits = 8 * word
-    if dtype.type.__module__.startswith("ml_dtypes") and size == 1:
+    # The spare bits of a float4 or float6 are no padding: ml_dtypes reads them as its sign.
+    if dtype.type.__module__.startswith("ml_dtypes") and "int" in dtype.name:
         import ml_dtypes
 
-        info: Any = ml_dtypes.iinfo if "int" in dtype.name else ml_dtypes.finfo
-        bits = info(dtype).bits
+        bits = ml_dtypes.iinfo(dtype).bits
     elif dtype.type.__name__.endswith("longdouble") and np.finfo(dtype).nmant == 63:
         bits = 80
     is_big = dtype.byteorder == ">" or (dtype.byteorder == "=" and sys.byteorder == "big")
@@ -108,7 +108,16 @@ def _repeated(unit: Encoding, size: int) -> Encoding:
 
 def dtype_key(dtype: np.dtype[Any]) -> object:
     """Return what a dtype is read as when it is itself a value. Then byte order counts."""
-    return dtype_name(dtype), str(dtype.descr) if dtype.fields else dtype.base.str[0]
+    return dtype_name(dtype), _byte_orders(dtype)
+
+
+def _byte_orders(dtype: np.dtype[Any]) -> str:
+    fields = dtype.base.fields
+    return (
+        "".join(_byte_orders(field[0]) for field in fields.values())
+        if fields
+        else dtype.base.str[0]
+    )
 
 
 def scalar_key(scalar: np.generic) -> object:

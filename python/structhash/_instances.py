@@ -62,14 +62,12 @@ class InstancePlan:
     Args:
         cls: The class whose name the instances go by.
         roles: What the class and its fields mean.
-        declared: The fields that every instance has, in order.
-        closed: Whether those are all. Otherwise every slot and attribute is a field too.
+        declared: The fields that every instance has, in order. Every other slot and attribute is
+            a field too.
     """
 
-    def __init__(
-        self, cls: type, roles: Roles, declared: Sequence[str] = (), closed: bool = False
-    ) -> None:
-        self.cls, self.roles, self.declared, self.closed = cls, roles, declared, closed
+    def __init__(self, cls: type, roles: Roles, declared: Sequence[str] = ()) -> None:
+        self.cls, self.roles, self.declared = cls, roles, declared
         self.has_identity = roles.kind != "tree"
         self.reads_state = roles.key is None and roles.kind != "singleton"
         self.reads_dict = self.reads_state and cls.__dictoffset__ != 0
@@ -80,7 +78,7 @@ class InstancePlan:
         if self.reads_state:
             places = self._places(attributes)
         elif self.roles.kind != "singleton":
-            places = {"key": ("getter", self._checked_key)}
+            places = {"<key>": ("getter", self._checked_key)}
         fields = []
         for name in places:
             spec = (
@@ -108,17 +106,14 @@ class InstancePlan:
     def _places(self, attributes: list[str]) -> dict[str, _Place]:
         cls: Any = self.cls
         stored: dict[str, _Place] = {}
-        if not self.closed:
-            if issubclass(cls, tuple):
-                stored |= {name: ("item", index) for index, name in enumerate(cls._fields)}
-            for base in cls.__mro__:
-                for name, slot in _own_slots(base).items():
-                    # A slot that a subclass declares again still has storage of its own.
-                    stored[f"{base.__name__}.{name}" if name in stored else name] = ("slot", slot)
+        if issubclass(cls, tuple):
+            stored |= {name: ("item", index) for index, name in enumerate(cls._fields)}
+        for base in cls.__mro__:
+            for name, slot in _own_slots(base).items():
+                # A slot that a subclass declares again still has storage of its own.
+                stored[f"{base.__name__}.{name}" if name in stored else name] = ("slot", slot)
         for position, name in sorted(enumerate(attributes), key=operator.itemgetter(1)):
-            is_field = name in self.declared or name in self.roles.fields
-            if is_field or not (self.closed or self._is_bookkeeping(name)):
-                stored[f"__dict__.{name}" if name in stored else name] = ("attribute", position)
+            stored[f"__dict__.{name}" if name in stored else name] = ("attribute", position)
 
         # The ignored fields are always the same ones, so having one or not changes no schema.
         ignored = sorted(name for name, spec in self.roles.fields.items() if spec.ignore)
@@ -131,11 +126,12 @@ class InstancePlan:
         }
 
     def _is_bookkeeping(self, name: str) -> bool:
-        """Return whether an attribute only holds what the language or the other fields say."""
-        is_cached = isinstance(
-            inspect.getattr_static(self.cls, name, None), functools.cached_property
-        )
-        return is_cached or name in ("__orig_class__", "_attrs_cached_hash")
+        """Return whether an attribute only caches what the fields say."""
+        # On a class that is not frozen, a cached property can be assigned anything.
+        is_frozen = getattr(getattr(self.cls, "__dataclass_params__", None), "frozen", False)
+        member = inspect.getattr_static(self.cls, name, None)
+        is_cached = is_frozen and isinstance(member, functools.cached_property)
+        return is_cached or name == "_attrs_cached_hash"
 
     def _missing(self, name: str) -> _Place:
         """Return where a declared field comes from when the instance does not store it."""

@@ -7,6 +7,7 @@ from collections.abc import (
     Mapping,
     MutableMapping,
     MutableSet,
+    Set,
     ValuesView,
 )
 from reprlib import recursive_repr
@@ -38,7 +39,8 @@ class DedupMap(_Collection, MutableMapping[_K, _V]):
     """A mapping whose keys are compared by `structural_equal`, in insertion order.
 
     Each key is looked up by a snapshot, so changing it afterwards changes no answer. Iteration
-    gives the objects that were inserted. The options are those of `structural_equal`.
+    gives the objects that were inserted, or the snapshot of one that has changed.
+    The options are those of `structural_equal`.
     """
 
     def __init__(
@@ -81,7 +83,8 @@ class DedupMap(_Collection, MutableMapping[_K, _V]):
 
     def popitem(self) -> tuple[_K, _V]:
         """Remove and return the newest entry."""
-        return self._pop_last()
+        key = self._last_key()
+        return key, self.pop(key)
 
     def items(self) -> ItemsView[_K, _V]:
         return _Items(self)
@@ -103,7 +106,6 @@ class DedupMap(_Collection, MutableMapping[_K, _V]):
         return f"{type(self).__name__}({bounded_repr(list(self.items()))})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._require_unchanged()
         return load_with_options, (type(self), (), self._options()), None, None, iter(self.items())
 
 
@@ -128,7 +130,8 @@ class DedupSet(_Collection, MutableSet[_K]):
     """A set whose members are compared by `structural_equal`, in insertion order.
 
     Each member is looked up by a snapshot, so changing it afterwards changes no answer. Iteration
-    gives the objects that were added. The options are those of `structural_equal`.
+    gives the objects that were added, or the snapshot of one that has changed.
+    The options are those of `structural_equal`.
     """
 
     def __init__(
@@ -141,24 +144,43 @@ class DedupSet(_Collection, MutableSet[_K]):
         ignore: Fields | None = None,
         include: Fields | None = None,
     ) -> None:
-        for item in items:
-            self.add(item)
+        self._add_all(items)
 
     def add(self, value: _K) -> None:
-        self._setdefault(value, value)
+        self._setdefault(value, None)
 
     def setdefault(self, value: _K) -> _K:
         """Return the equal member, adding `value` if there is none, in one look-up."""
-        member: _K = self._setdefault(value, value)
-        return member
+        return self._intern(value)
 
     def discard(self, value: _K) -> None:
         self._pop(value, None)
 
     def pop(self) -> _K:
         """Remove and return the newest member."""
-        member: _K = self._pop_last()[0]
+        member: _K = self._last_key()
+        self.discard(member)
         return member
+
+    def _structural(self, other: Any) -> Any:
+        """Return another set as one of ours, since the mixins would ask it under its own `==`."""
+        if isinstance(other, DedupSet):
+            if other._options() != self._options():
+                raise ValueError("DedupSets made with different options cannot be mixed")
+            return other
+        return self._from_iterable(other) if isinstance(other, Set) else other
+
+    def __eq__(self, other: object) -> bool:
+        return Set.__eq__(self, self._structural(other))
+
+    def __le__(self, other: Set[Any]) -> bool:
+        return super().__le__(self._structural(other))
+
+    def __lt__(self, other: Set[Any]) -> bool:
+        return super().__lt__(self._structural(other))
+
+    def __sub__(self, other: Set[Any]) -> Set[_K]:
+        return super().__sub__(self._structural(other))
 
     def _from_iterable(self, items: Iterable[Any]) -> Self:  # type: ignore[override]
         return type(self)(items, **self._options())
@@ -167,5 +189,4 @@ class DedupSet(_Collection, MutableSet[_K]):
         return f"{type(self).__name__}({bounded_repr(list(self))})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        self._require_unchanged()
         return load_with_options, (type(self), list(self), self._options())

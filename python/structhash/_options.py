@@ -4,7 +4,9 @@ import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
+from structhash import _core
 from structhash._names import require_stable_names, stable_name
+from structhash._roles import require_field
 
 Fields: TypeAlias = Iterable[str | tuple[type, str]]
 _Selector: TypeAlias = tuple[type | None, str]
@@ -42,6 +44,9 @@ def _selectors(option: str, fields: Fields | None) -> list[_Selector]:
             case str():
                 selectors.append((None, field))
             case (type() as owner, str() as name):
+                # A foreign object can have attributes that its class does not declare.
+                if issubclass(owner, _core.Handle):
+                    require_field(owner, name)
                 selectors.append((owner, name))
             case _:
                 raise TypeError(f"{option}= takes names and (class, name) pairs, not {field!r}")

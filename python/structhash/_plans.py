@@ -6,12 +6,14 @@ import dataclasses
 import decimal
 import enum
 import fractions
+import gc
+import itertools
 import operator
 import pathlib
 import sys
 import types
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar, get_args, get_origin
 
 from structhash._errors import UnreadableError
 from structhash._instances import ABSENT, InstancePlan, native_base
@@ -22,15 +24,24 @@ from structhash._roles import FieldSpec
 
 __all__ = ["ABSENT", "plan_for"]
 
-_BUILT_IN = {
-    **dict.fromkeys((int, float, str, bytes), "scalar"),
-    tuple: "tuple",
-    list: "list",
-    dict: "dict",
-    set: "set",
-    frozenset: "frozenset",
-    types.MappingProxyType: "mapping",
-    collections.OrderedDict: "ordered mapping",
+
+def _ordered_entries(entries: collections.OrderedDict[object, object]) -> Iterable[object]:
+    if vars(entries):
+        raise UnreadableError(
+            f"an OrderedDict has the attributes {list(vars(entries))} besides its entries; "
+            "pass OrderedDict(value) to compare only those"
+        )
+    return itertools.chain.from_iterable(entries.items())
+
+
+_BUILT_IN: dict[type, tuple[str, object]] = {
+    **dict.fromkeys((int, float, str, bytes), ("scalar", None)),
+    tuple: ("tuple", None),
+    list: ("list", None),
+    dict: ("dict", None),
+    set: ("set", iter),
+    frozenset: ("frozenset", iter),
+    collections.OrderedDict: ("ordered mapping", _ordered_entries),
 }
 
 # Each is read as what its function returns.
@@ -39,6 +50,12 @@ _LEAVES: dict[type, Callable[[Any], object]] = {
     slice: operator.attrgetter("start", "stop", "step"),
     range: operator.attrgetter("start", "stop", "step"),
     bytearray: bytes,
+    types.MappingProxyType: gc.get_referents,
+    # An instance of `Box[int]` keeps that alias as an attribute.
+    **dict.fromkeys(
+        (types.GenericAlias, type(Generic[TypeVar("T")])),  # type: ignore[index]
+        lambda alias: (get_origin(alias), get_args(alias)),
+    ),
     fractions.Fraction: operator.attrgetter("numerator", "denominator"),
     decimal.Decimal: lambda number: tuple(number.as_tuple()),
     **dict.fromkeys((types.EllipsisType, types.NotImplementedType), lambda _: None),
@@ -50,7 +67,7 @@ _LEAVES: dict[type, Callable[[Any], object]] = {
 def plan_for(cls: type) -> tuple[str, object]:
     """Return the kind of plan and its detail, or raise `UnreadableError`."""
     if cls in _BUILT_IN:
-        return _BUILT_IN[cls], None
+        return _BUILT_IN[cls]
     if (roles := roles_of(cls)) is not None:
         return "instance", _registered_plan(cls, roles)
     if cls in _LEAVES:
@@ -63,13 +80,14 @@ def plan_for(cls: type) -> tuple[str, object]:
         return "symbol", _builtin_name
     if "numpy" in sys.modules and (plan := _numpy_plan(cls)):
         return plan
-    if hasattr(cls, "__dlpack__"):
-        return "array", None
     if issubclass(cls, ast.AST):
         return "instance", _ast_plan(cls, Roles())
     if (declared := _declared_fields(cls)) is not None:
         _require_plain_meaning(cls, declared)
         return "instance", _state_plan(cls, Roles())
+    if hasattr(cls, "__dlpack__"):
+        return "array", None
+    _require_visible_state(cls)
     raise UnreadableError(
         f"cannot read a {qualified_name(cls)}. To compare all of its attributes, call "
         f"sh.register({cls.__name__}); to compare a value that stands for it, call "
@@ -78,6 +96,14 @@ def plan_for(cls: type) -> tuple[str, object]:
 
 
 def _registered_plan(cls: type, roles: Roles) -> InstancePlan:
+    if (keyed := roles.keyed_class) is not None:
+        for subclass in (base for base in cls.__mro__ if base not in keyed.__mro__):
+            if "__init__" in vars(subclass) or vars(subclass).get("__slots__"):
+                raise UnreadableError(
+                    f"{qualified_name(subclass)} may have state that the key of {keyed.__name__} "
+                    f"leaves out. Call sh.register({cls.__name__}, key=...), or register "
+                    f"{keyed.__name__} with key_covers_subclasses=True"
+                )
     if roles.key is not None or roles.kind == "singleton":
         return InstancePlan(cls, roles)
     if issubclass(cls, enum.Enum):
@@ -86,25 +112,42 @@ def _registered_plan(cls: type, roles: Roles) -> InstancePlan:
 
 
 def _enum_plan(cls: type, roles: Roles) -> InstancePlan:
-    return InstancePlan(
-        cls, roles, ["_value_" if issubclass(cls, enum.Flag) else "_name_"], closed=True
+    return InstancePlan(cls, dataclasses.replace(roles, key=_enum_key))
+
+
+def _enum_key(member: enum.Enum) -> object:
+    # A member's name tells it apart, but one that `_missing_` made may have only its value.
+    is_declared = type(member).__members__.get(member._name_) is member
+    is_plain = type(member._value_) in (int, str)
+    return (
+        member._name_ if is_declared else None,
+        member._value_ if is_plain or not is_declared else None,
     )
 
 
 def _ast_plan(cls: Any, roles: Roles) -> InstancePlan:
     positions = {name: FieldSpec(name, ignore=True) for name in cls._attributes}
     roles = dataclasses.replace(roles, fields=positions | dict(roles.fields))
-    return InstancePlan(cls, roles, cls._fields, closed=True)
+    return InstancePlan(cls, roles, cls._fields)
+
+
+def _require_visible_state(cls: type) -> None:
+    base = native_base(cls)
+    if cls is object:
+        raise UnreadableError(
+            "cannot read a bare object. For a marker, use an enum member, or a class of your own "
+            'with sh.register(cls, kind="singleton")'
+        )
+    if base is not object and not _is_named_tuple(cls):
+        raise UnreadableError(
+            f"cannot read a {qualified_name(cls)}, whose state is in the native type "
+            f"{base.__name__}. Call sh.register({cls.__name__}, key=...) with a function that "
+            "returns all of it"
+        )
 
 
 def _state_plan(cls: type, roles: Roles) -> InstancePlan:
-    base = native_base(cls)
-    if base is not object and not _is_named_tuple(cls):
-        raise UnreadableError(
-            f"a {qualified_name(cls)} keeps state in the native type {base.__name__}, where it "
-            f"cannot be read. Call sh.register({cls.__name__}, key=...) with a function that "
-            "returns all of it"
-        )
+    _require_visible_state(cls)
     if dataclasses.is_dataclass(cls):
         declared = {role.name: role for role in map(role_of, dataclasses.fields(cls)) if role}
         roles = dataclasses.replace(roles, fields=declared | dict(roles.fields))

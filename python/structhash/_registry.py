@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from structhash import _core
 from structhash._names import give_name
-from structhash._roles import FieldSpec, Kind, Names, checked_kind, field_spec, names
+from structhash._roles import FieldSpec, Kind, Names, checked_kind, field_spec, names, require_field
 
 _T = TypeVar("_T")
 
@@ -19,6 +19,8 @@ class Roles:
     scope: bool = False
     fields: Mapping[str, FieldSpec] = dataclasses.field(default_factory=dict)
     key: Callable[[Any], object] | None = None
+    keyed_class: type | None = None
+    """The class whose state the key covers, or `None` if it covers its subclasses' too."""
 
 
 _registered: dict[type, dict[str, Any]] = {}
@@ -35,6 +37,7 @@ def register(
     *,
     defines_outer: Names = (),
     name: str | None = None,
+    key_covers_subclasses: bool = False,
 ) -> type[_T]:
     """Say how to read the instances of a class and of its subclasses. Returns the class.
 
@@ -52,6 +55,8 @@ def register(
         key: Turns an instance into a value that can be read, which then stands for all its state.
         defines_outer: Like `defines`, but skipping the instance's own scope.
         name: The name that fingerprints use for this class, in place of its qualified name.
+        key_covers_subclasses: Whether `key` also returns whatever a subclass adds. If not, a
+            subclass that declares state of its own is refused until it is registered too.
     """
     if not isinstance(cls, type):
         raise TypeError(f"register() takes a class, not {cls!r}")
@@ -73,7 +78,10 @@ def register(
             raise ValueError(f"{spec.name} can have only one of ignore, binds and defines")
     if key is not None and (fields or scope):
         raise ValueError("key= stands for all of an instance, so its fields can have no roles")
+    _require_fields(cls, [spec for spec in listed if not spec.ignore])
     given = {"kind": kind and checked_kind(kind), "scope": scope, "key": key}
+    if key is not None and not key_covers_subclasses:
+        given["keyed_class"] = cls
     give_name(cls, name)
     _registered[cls] = {role: value for role, value in given.items() if value is not None} | {
         "fields": fields
@@ -87,6 +95,12 @@ BUILT_IN = frozenset(
 )
 
 
+def _require_fields(cls: type, specs: list[FieldSpec]) -> None:
+    """Refuse a role for a field that a dataclass does not have."""
+    for name in (name for spec in specs for name in (spec.name, *(spec.binds or ()))):
+        require_field(cls, name)
+
+
 def roles_of(cls: type) -> Roles | None:
     """Return the roles that a class has or inherits, or `None` if it was never registered."""
     roles = None
@@ -94,7 +108,7 @@ def roles_of(cls: type) -> Roles | None:
         if (given := _registered.get(base)) is not None:
             roles = roles or Roles()
             # A subclass that is registered without a key goes back to comparing its state.
-            changes: dict[str, Any] = {"key": None, **given}
+            changes: dict[str, Any] = {"key": None, "keyed_class": None, **given}
             changes["fields"] = {**roles.fields, **given["fields"]}
             roles = dataclasses.replace(roles, **changes)
     return roles

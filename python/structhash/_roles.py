@@ -47,3 +47,14 @@ def field_spec(name: str, ignore: bool, binds: Names | None, defines: Defines) -
     if defines:
         return FieldSpec(name, defines="outer" if defines == "outer" else "nearest")
     return FieldSpec(name, bool(ignore), targets)
+
+
+def require_field(cls: type, name: str) -> None:
+    """Refuse a misspelt field of a node class or dataclass. A subclass's fields count too."""
+    fields: set[str] = set()
+    classes = [cls]
+    for each in classes:
+        fields.update(getattr(each, "__dataclass_fields__", ()))
+        classes.extend(type.__subclasses__(each))
+    if getattr(cls, "__dataclass_fields__", None) and name not in fields:
+        raise ValueError(f"{cls.__qualname__} has no field {name!r}; it has {sorted(fields)}")

@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use structhash::{Error, Path};
+use structhash::{Error, Failure, Path};
 
 use crate::hooks;
 
@@ -21,6 +21,8 @@ pub fn from_core(error: Error) -> PyErr {
 /// Why an object could not be read.
 pub enum ReadError {
     Core(Error),
+    /// Inside a node that the path leads to.
+    Within(Box<Failure<Error>>),
     Python(Box<PyErr>),
 }
 
@@ -42,6 +44,9 @@ impl ReadError {
     pub fn at(self, py: Python<'_>, root: &str, path: &Path) -> PyErr {
         let (error, is_ours) = match self {
             Self::Core(error) => (from_core(error), true),
+            Self::Within(inner) => {
+                return Self::Core(inner.error).at(py, &format!("{root}{path}"), &inner.path);
+            }
             Self::Python(error) => (*error, false),
         };
         let place = format!("{root}{path}");

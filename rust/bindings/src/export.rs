@@ -9,7 +9,7 @@ use pyo3::types::{
 };
 use structhash::{Form, SchemaId, Term, Value};
 
-use crate::handle::Handle;
+use crate::handle::{Handle, is_handle_type};
 use crate::hooks;
 use crate::object::Object;
 use crate::state::{self, Owned, State};
@@ -125,8 +125,12 @@ impl<'py> Exporter<'py> {
             Found::Tensor => Handle::wrap(hooks::get(py, "Tensor")?.as_borrowed(), term)?,
             Found::Node(class, node) => {
                 let node = Owned::new(node);
-                let class =
-                    class.ok_or_else(|| PyTypeError::new_err("the node has no Python class"))?;
+                let class = class.filter(|class| is_handle_type(py, class.as_ptr().cast()));
+                let class = class.ok_or_else(|| {
+                    PyTypeError::new_err(
+                        "the snapshot did not keep the object that it was taken of",
+                    )
+                })?;
                 Handle::wrap(class.bind(py), node)?
             }
             Found::Collection(_, address) if self.made.contains_key(&address) => {

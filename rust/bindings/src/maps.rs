@@ -2,13 +2,15 @@
 
 use std::cell::{Cell, RefCell};
 
-use pyo3::exceptions::{PyKeyError, PyRuntimeError};
+use pyo3::exceptions::{PyException, PyKeyError, PyRuntimeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
-use structhash::{DedupTable, Slot, Term};
+use structhash::{DedupTable, Options, Slot, Term};
 
-use crate::pickle::require_unchanged;
+use crate::export::Exporter;
+use crate::handle::Handle;
+use crate::key::StructuralKey;
 use crate::read::{Purpose, Reader};
 use crate::settings::{Given, Settings};
 use crate::state::{self, GilCell, Owned};
@@ -89,16 +91,42 @@ impl Table {
         table.slots().map(entry).collect()
     }
 
+    /// The key as it was given, unless it has changed since. Then its snapshot stands in for it.
+    fn key<'py>(&self, py: Python<'py>, slot: Slot) -> PyResult<Any<'py>> {
+        let (term, key) = {
+            let table = self.entries.get(py).table.borrow();
+            (Owned::retain(py, table.key(slot)), table[slot].key.bind(py).clone())
+        };
+        if Handle::of(key.as_borrowed()).is_some() {
+            return Ok(key);
+        }
+        let unless_exception = |error: PyErr| {
+            if error.is_instance_of::<PyException>(py) { Ok(()) } else { Err(error) }
+        };
+        match Reader::new(py, Purpose::Question, self.settings).read(&key) {
+            Ok(now) if state::ask(py, |arena| arena.equal(&term, &now, Options::EXACT))? => {
+                return Ok(key);
+            }
+            Ok(_) => {}
+            Err(error) => unless_exception(error)?,
+        }
+        Exporter::new(py).export(Owned::retain(py, &term)).or_else(|error| {
+            unless_exception(error)?;
+            StructuralKey { term: GilCell::new(term), settings: self.settings }
+                .into_bound_py_any(py)
+        })
+    }
+
     fn value(&self, py: Python<'_>, slot: Slot) -> Py<PyAny> {
         self.entries.get(py).table.borrow()[slot].value.clone_ref(py)
     }
 
-    fn remove(&self, py: Python<'_>, slot: Slot) -> (Py<PyAny>, Py<PyAny>) {
+    fn remove(&self, py: Python<'_>, slot: Slot) -> Py<PyAny> {
         let Entries { table, version } = self.entries.get(py);
         version.update(|version| version + 1);
         let (term, Entry { key, value }) = table.borrow_mut().remove(slot);
-        drop(Owned::new(term));
-        (key, value)
+        drop((Owned::new(term), key));
+        value
     }
 }
 
@@ -169,12 +197,30 @@ impl Table {
 
     fn _pop(&self, key: &Any<'_>, default: Py<PyAny>) -> PyResult<Py<PyAny>> {
         let (slot, _term) = self.find(key)?;
-        Ok(slot.map_or(default, |slot| self.remove(key.py(), slot).1))
+        Ok(slot.map_or(default, |slot| self.remove(key.py(), slot)))
     }
 
-    fn _pop_last(&self, py: Python<'_>) -> PyResult<(Py<PyAny>, Py<PyAny>)> {
+    /// Returns the key that is equal to `key`, which is added if there is none.
+    fn _intern<'py>(&self, key: &Any<'py>) -> PyResult<Any<'py>> {
+        let (py, term) = (key.py(), self.snapshot(key)?);
+        match self.find_or_insert(py, &term, key, &py.None().into_bound(py))? {
+            (_, true) => Ok(key.clone()),
+            (slot, false) => self.key(py, slot),
+        }
+    }
+
+    fn _add_all(&self, keys: &Any<'_>) -> PyResult<()> {
+        let (py, none) = (keys.py(), keys.py().None().into_bound(keys.py()));
+        keys.try_iter()?.try_for_each(|key| {
+            let key = key?;
+            self.find_or_insert(py, &*self.snapshot(&key)?, &key, &none)?;
+            py.check_signals()
+        })
+    }
+
+    fn _last_key<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
         let last = self.entries.get(py).table.borrow().last();
-        Ok(self.remove(py, last.ok_or_else(|| PyKeyError::new_err("the collection is empty"))?))
+        self.key(py, last.ok_or_else(|| PyKeyError::new_err("the collection is empty"))?)
     }
 
     /// Adds another table's entries by their snapshots, whatever has become of their keys.
@@ -184,14 +230,6 @@ impl Table {
             .listed(py)
             .iter()
             .try_for_each(|(term, key, value)| self.find_or_insert(py, term, key, value).map(drop))
-    }
-
-    /// Refuses a key that no longer equals its snapshot, since it is the key that gets pickled.
-    fn _require_unchanged(&self, py: Python<'_>) -> PyResult<()> {
-        let mut reader = Reader::new(py, Purpose::Question, self.settings);
-        self.listed(py)
-            .iter()
-            .try_for_each(|(term, key, _)| require_unchanged(key, term, &*reader.read(key)?))
     }
 
     fn _iterate(this: &Bound<'_, Self>, keys: bool, values: bool) -> Cursor {
@@ -240,14 +278,11 @@ impl Cursor {
             return Err(PyRuntimeError::new_err("the collection changed size during iteration"));
         }
         let Some(slot) = self.next else { return Ok(None) };
-        let (key, value) = {
-            let table = table.borrow();
-            self.next = table.next(slot);
-            (table[slot].key.clone_ref(py), table[slot].value.clone_ref(py))
-        };
+        self.next = table.borrow().next(slot);
+        let (table, value) = (self.table.get(), self.table.get().value(py, slot));
         Ok(Some(match (self.keys, self.values) {
-            (true, true) => (key, value).into_py_any(py)?,
-            (true, false) => key,
+            (true, true) => (table.key(py, slot)?, value).into_py_any(py)?,
+            (true, false) => table.key(py, slot)?.unbind(),
             (false, _) => value,
         }))
     }

@@ -8,11 +8,9 @@ use hashbrown::HashMap;
 use slab::Slab;
 use smallvec::{SmallVec, smallvec};
 
-use crate::hash::Content;
 use crate::store::Id;
 use crate::{Arena, Options, Result, Term};
 
-const TIERS: [Content; 3] = [Content::None, Content::Sample, Content::All];
 const NONE: u32 = u32::MAX;
 
 /// Where an entry is. It stays valid until that entry is removed.
@@ -102,10 +100,7 @@ impl<V> DedupTable<V> {
             let rival = match self.buckets.get(&bucket) {
                 Some(Bucket::Entries(entries)) if tier + 1 < self.tiers() => {
                     let key = arena.id(&self.entries[entries[0] as usize].key);
-                    Some((
-                        entries[0],
-                        arena.hash_id(key, self.options.map_free_vars, TIERS[tier + 1])?,
-                    ))
+                    Some((entries[0], self.hash(arena, key, tier + 1)?))
                 }
                 _ => None,
             };
@@ -123,8 +118,15 @@ impl<V> DedupTable<V> {
         }
     }
 
+    fn hash(&self, arena: &mut Arena, key: Id, tier: usize) -> Result<u64> {
+        match tier {
+            1 => Ok(arena.store.sample_hash(key)),
+            _ => arena.hash_id(key, Options { skip_tensor_content: tier == 0, ..self.options }),
+        }
+    }
+
     fn tiers(&self) -> usize {
-        if self.options.skip_tensor_content { 1 } else { TIERS.len() }
+        if self.options.skip_tensor_content { 1 } else { 3 }
     }
 
     /// Looks for `key` from a split and its tier on, not comparing it with the entry `unequal`.
@@ -136,7 +138,7 @@ impl<V> DedupTable<V> {
         unequal: u32,
     ) -> Result<Probe> {
         loop {
-            let bucket = (split, arena.hash_id(key, self.options.map_free_vars, TIERS[tier])?);
+            let bucket = (split, self.hash(arena, key, tier)?);
             match self.buckets.get(&bucket) {
                 Some(&Bucket::Split(inner)) => (split, tier) = (inner, tier + 1),
                 Some(Bucket::Entries(entries)) => {

@@ -36,7 +36,9 @@ pub enum Error {
     )]
     UnorderedSet,
     /// A filter includes a field whose value was kept without being read.
-    #[error("an included field holds a value that was not read when its node was built")]
+    #[error(
+        "an included field holds a value that was not read when its node was built: an unreadable one, or any but a scalar or tuple in a foreign object; store it in a field of a node"
+    )]
     Opaque,
     /// A fingerprint met a free variable without `map_free_vars`.
     #[error("a free {0} variable has no stable identity; bind it, or set map_free_vars")]

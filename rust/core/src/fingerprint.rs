@@ -97,7 +97,7 @@ impl Digest for Encoder<'_> {
     const BUSHINESS: u64 = 128;
     const SKIPS_STRUCTURE: bool = false;
 
-    fn reads_plain(&self, _: &Store, _: Id) -> bool {
+    fn reads_plain(&mut self, _: &Store, _: Id) -> bool {
         true
     }
 

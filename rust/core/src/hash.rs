@@ -3,6 +3,9 @@
 //! Each cell already has a name-blind hash of its structure. The fold adds only what that leaves
 //! out: which variable stands where and, on request, tensor content.
 
+use hashbrown::HashMap;
+use smallvec::{SmallVec, smallvec};
+
 use crate::store::{Cell, Id, Store, flag};
 use crate::walk::{Digest, Spelling, fold};
 use crate::{Arena, Options, Result, SchemaId, TensorWork, Term};
@@ -21,16 +24,11 @@ pub(crate) fn immediate_hash(id: Id) -> u64 {
 
 const SEED: u64 = 0x243f_6a88_85a3_08d3;
 
-/// How much of each tensor a hash reads.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Content {
-    None,
-    Sample,
-    All,
-}
+/// A hash that takes no more steps than this is quicker to redo than to cache.
+const QUICK_STEPS: usize = 24;
 
-/// A root's hashes, for each [`Content`] with and without mapped free variables. Zero is unknown.
-pub(crate) type CachedHashes = [[u64; 2]; 3];
+/// A root's hashes, by each of the options. Zero is unknown.
+pub(crate) type CachedHashes = [[u64; 2]; 2];
 
 impl Arena {
     /// A hash that equal terms share. It depends on no address and no creation order, unless the
@@ -38,30 +36,31 @@ impl Arena {
     /// fingerprints instead. Hashing the same root again takes constant time.
     #[inline]
     pub fn hash(&mut self, term: &Term, options: Options) -> Result<u64> {
-        let content = if options.skip_tensor_content { Content::None } else { Content::All };
-        self.hash_id(self.id(term), options.map_free_vars, content)
+        self.hash_id(self.id(term), options)
     }
 
     /// The free variables, in the order in which [`Options::map_free_vars`] pairs them.
     pub fn free_vars(&mut self, term: &Term) -> Result<Vec<Term>> {
         let (root, mut free) = (self.id(term), Vec::new());
         let Self { store, bindings: [bindings, _], work, .. } = self;
-        let mut wiring = Wiring { state: SEED, content: Content::None, work };
+        let mut wiring = Wiring { state: SEED, steps: 0, reads_tensors: false, work };
         fold(store, bindings, root, true, &mut wiring, |ids| free.extend_from_slice(ids))?;
         free.retain(|&id| !store.cell(id).who().is_dag());
         Ok(free.into_iter().map(|id| self.retained(id)).collect())
     }
 
     #[inline]
-    pub(crate) fn hash_id(&mut self, id: Id, map_free_vars: bool, content: Content) -> Result<u64> {
+    pub(crate) fn hash_id(&mut self, id: Id, options: Options) -> Result<u64> {
+        let (map_free_vars, reads_tensors) = (options.map_free_vars, !options.skip_tensor_content);
         if id.is_immediate() {
             return Ok(mix(immediate_hash(id), SEED) & self.store.hash_mask);
         }
         let header = *self.store.cell(id);
-        if !id.is_open() && (content == Content::None || !header.has(flag::HAS_TENSOR)) {
+        if !id.is_open() && (!reads_tensors || !header.has(flag::HAS_TENSOR)) {
             return Ok(header.blind_hash());
         }
-        let cached = |hashes: &CachedHashes| hashes[content as usize][usize::from(map_free_vars)];
+        let cached =
+            |hashes: &CachedHashes| hashes[usize::from(reads_tensors)][usize::from(map_free_vars)];
         if header.has(flag::HASH_CACHED)
             && let Some(hash @ 1..) = self.store.hashes.get(&id).map(cached)
         {
@@ -69,21 +68,47 @@ impl Arena {
         }
 
         let Self { store, bindings: [bindings, _], work, .. } = self;
-        let mut wiring = Wiring { state: header.blind_hash(), content, work };
+        let mut wiring = Wiring { state: header.blind_hash(), steps: 0, reads_tensors, work };
         fold(store, bindings, id, map_free_vars, &mut wiring, |_| ())?;
         let hash = mix(wiring.state, SEED) & store.hash_mask;
-        if header.is_large() && !work.is_pending() {
-            store.hashes.entry(id).or_default()[content as usize][usize::from(map_free_vars)] =
-                hash;
+        if wiring.steps > QUICK_STEPS && !work.is_pending() {
+            store.hashes.entry(id).or_default()[usize::from(reads_tensors)]
+                [usize::from(map_free_vars)] = hash;
             store.header_mut(id).bits |= flag::HASH_CACHED;
         }
         Ok(hash)
     }
 }
 
+impl Store {
+    /// A hash of a few elements of each tensor in a term, in no order, that equal terms share.
+    pub(crate) fn sample_hash(&self, root: Id) -> u64 {
+        let mut sums: HashMap<Id, u64> = HashMap::new();
+        // A value to add, or a shared one to finish, with the sum from before it.
+        let mut pending: SmallVec<[(Id, Option<u64>); 16]> = smallvec![(root, None)];
+        let mut sum = 0u64;
+        while let Some((id, before)) = pending.pop() {
+            let cell = (!id.is_immediate()).then(|| self.cell(id));
+            let Some(cell) = cell.filter(|cell| cell.has(flag::HAS_TENSOR)) else { continue };
+            if let Some(before) = before {
+                sums.insert(id, sum.wrapping_sub(before));
+            } else if cell.schema() == SchemaId::TENSOR {
+                sum = sum.wrapping_add(self.tensor(cell).sample_hash());
+            } else if let Some(known) = sums.get(&id) {
+                sum = sum.wrapping_add(*known);
+            } else {
+                pending.extend(cell.has(flag::SHARED).then_some((id, Some(sum))));
+                cell.children().iter().for_each(|&child| pending.push((child, None)));
+            }
+        }
+        sum & self.hash_mask
+    }
+}
+
 struct Wiring<'a> {
     state: u64,
-    content: Content,
+    steps: usize,
+    reads_tensors: bool,
     work: &'a mut TensorWork,
 }
 
@@ -94,19 +119,20 @@ impl Digest for Wiring<'_> {
     const SKIPS_STRUCTURE: bool = true;
 
     #[inline(always)]
-    fn reads_plain(&self, store: &Store, id: Id) -> bool {
-        self.content != Content::None && store.cell(id).has(flag::HAS_TENSOR)
+    fn reads_plain(&mut self, store: &Store, id: Id) -> bool {
+        self.steps += 1;
+        self.reads_tensors && store.cell(id).has(flag::HAS_TENSOR)
     }
 
     #[inline(always)]
-    fn immediate(&mut self, _: Id) {}
+    fn immediate(&mut self, _: Id) {
+        self.steps += 1;
+    }
 
     #[inline(always)]
     fn cell(&mut self, store: &Store, _: Id, cell: Cell<'_>) -> Result<()> {
         if cell.schema() == SchemaId::TENSOR {
-            let tensor = store.tensor(cell);
-            let is_sampled = self.content == Content::Sample;
-            let hash = if is_sampled { tensor.sample_hash() } else { self.work.hash(tensor) };
+            let hash = self.work.hash(store.tensor(cell));
             self.absorb(hash);
         }
         Ok(())
@@ -154,5 +180,6 @@ impl Digest for Wiring<'_> {
     #[inline(always)]
     fn absorb(&mut self, summary: u64) {
         self.state = mix(self.state, summary);
+        self.steps += 1;
     }
 }

@@ -84,6 +84,9 @@ pub struct Importer<I> {
     open_variables: u32,
 }
 
+/// Buffers are kept for the next import, but not at the size of the largest.
+const KEPT_CAPACITY: usize = 1 << 10;
+
 struct Frame {
     /// `None` for [`Opened::Child`].
     node: Option<(SchemaId, Identity)>,
@@ -127,6 +130,9 @@ impl<I: Clone> Importer<I> {
             Failure { error, path }
         });
         self.items.clear();
+        if self.items.capacity() > KEPT_CAPACITY {
+            (self.items, self.built, self.frames) = Default::default();
+        }
         result
     }
 
@@ -137,6 +143,8 @@ impl<I: Clone> Importer<I> {
         }
         source.with_arena(|arena| forget(arena, self.seen.drain().map(|(_, seen)| seen)));
         self.kept.clear();
+        self.seen.shrink_to(KEPT_CAPACITY);
+        self.kept.shrink_to(KEPT_CAPACITY);
     }
 
     fn run<S: Source<Item = I>>(&mut self, source: &mut S) -> Result<Term, S::Error> {
@@ -193,9 +201,10 @@ impl<I: Clone> Importer<I> {
             Opened::Built(_) | Opened::Child => None,
             Opened::Node(schema, identity) => Some((schema, identity)),
         };
-        let is_variable = node.is_some_and(|(schema, _)| {
-            source.with_arena(|arena| arena.schema(schema).kind == Kind::Var)
-        });
+        let is_variable = address.is_some()
+            && node.is_some_and(|(schema, _)| {
+                source.with_arena(|arena| arena.schema(schema).kind == Kind::Var)
+            });
         let seen = if let Opened::Built(term) = &opened {
             let id = source.with_arena(|arena| arena.id(term));
             self.built.push(id);

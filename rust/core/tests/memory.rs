@@ -54,12 +54,12 @@ fn building_and_dropping_again_reserves_no_more() {
 }
 
 #[test]
-fn a_pair_takes_40_bytes_and_pages_go_back() {
+fn a_pair_takes_32_bytes_and_pages_go_back() {
     let mut arena = Arena::new();
     let chain = (0..2_000_000).fold(arena.none(), |inner, _| {
         arena.build(SchemaId::TUPLE, Identity::Fresh, [inner, arena.none()]).unwrap()
     });
-    assert_eq!(arena.usage().cell_bytes / arena.usage().cells, 40);
+    assert_eq!(arena.usage().cell_bytes / arena.usage().cells, 32);
     arena.release(chain);
     assert!(arena.usage().cell_bytes < 17 << 20);
 }

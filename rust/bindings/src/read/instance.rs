@@ -9,37 +9,60 @@ use pyo3::types::PyType;
 use pyo3::{Borrowed, ffi};
 use smallvec::SmallVec;
 
-type Pointers = SmallVec<[*mut ffi::PyObject; 16]>;
+pub type Pointer = *mut ffi::PyObject;
 
-/// Borrowed from the instance, so only valid until any Python code runs.
-#[derive(Default)]
-pub struct Attributes {
-    pub names: Pointers,
-    pub values: Pointers,
+/// An instance's attribute names and values, borrowed, so only valid until any Python code runs.
+pub type Entries<'a> = &'a [[Pointer; 2]];
+pub type Gathered = SmallVec<[[Pointer; 2]; 8]>;
+
+/// Most of a read is spent waiting for memory. IR is built bottom-up and left to right, so what was
+/// allocated just after an object is usually read soon after it.
+#[inline(always)]
+pub fn read_ahead<T>(_pointer: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    for distance in [384, 448] {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: a prefetch may name any address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(_pointer.cast::<i8>().wrapping_add(distance)) }
+    }
 }
 
+/// The values of an instance that stores them inline and has the first so many of its class's
+/// shared names, as nearly every one has. Then their number tells which they are.
 #[inline(always)]
-pub fn gather(object: Borrowed<'_, '_, PyAny>, attributes: &mut Attributes) -> PyResult<()> {
-    attributes.names.clear();
-    attributes.values.clear();
-    let mut push = |name, value| {
-        attributes.names.push(name);
-        attributes.values.push(value);
-    };
-    #[cfg(not(any(Py_3_15, Py_GIL_DISABLED, PyPy, GraalPy)))]
-    if inline::each(object, &mut push) {
-        return Ok(());
+pub fn usual_values<'a>(object: Borrowed<'a, '_, PyAny>) -> Option<&'a [Pointer]> {
+    let (_, values) = internals::inline(object)?;
+    read_ahead(values.as_ptr());
+    let count = values.iter().position(|value| value.is_null()).unwrap_or(values.len());
+    values[count..].iter().all(|value| value.is_null()).then_some(&values[..count])
+}
+
+/// The attributes of any instance that has a `__dict__`.
+#[inline(always)]
+pub fn entries<'a>(
+    object: Borrowed<'a, '_, PyAny>,
+    gathered: &'a mut Gathered,
+) -> PyResult<Entries<'a>> {
+    if let Some((shared, values)) = internals::inline(object) {
+        let present = shared.iter().zip(values).filter(|(_, value)| !value.is_null());
+        gathered.extend(present.map(|(&[name, _], &value)| [name, value]));
+        return Ok(gathered);
     }
     // SAFETY: the result is a dict or an error. The instance keeps the dict, and so its entries.
     unsafe {
         let dict = ffi::PyObject_GenericGetDict(object.as_ptr(), std::ptr::null_mut());
         let dict = Bound::from_owned_ptr_or_err(object.py(), dict)?;
+        read_ahead(dict.as_ptr());
+        if let Some(entries) = internals::dense_entries(dict.as_ptr()) {
+            read_ahead(entries.as_ptr().wrapping_add(8));
+            return Ok(entries);
+        }
         let (mut position, mut name, mut value) = (0, std::ptr::null_mut(), std::ptr::null_mut());
         while ffi::PyDict_Next(dict.as_ptr(), &mut position, &mut name, &mut value) != 0 {
-            push(name, value);
+            gathered.push([name, value]);
         }
     }
-    Ok(())
+    Ok(gathered)
 }
 
 /// Where instances of `class` keep the member that a `__slots__` descriptor reads.
@@ -61,15 +84,15 @@ pub fn slot_offset(class: &Bound<'_, PyType>, descriptor: &Bound<'_, PyAny>) -> 
 
 /// CPython 3.11 to 3.14, after `pycore_dict.h` and `pycore_object.h`.
 #[cfg(not(any(Py_3_15, Py_GIL_DISABLED, PyPy, GraalPy)))]
-mod inline {
+mod internals {
     use pyo3::prelude::*;
     use pyo3::{Borrowed, ffi};
 
-    type Pointer = *mut ffi::PyObject;
+    use super::{Entries, Pointer};
 
-    /// The names that a class's instances share. The hash indices follow, and then the entries.
+    /// The keys of a dict, or the names that a class's instances share. The hash indices follow, and then the entries.
     #[repr(C)]
-    struct SharedKeys {
+    struct Keys {
         references: isize,
         log2_size: u8,
         log2_index_bytes: u8,
@@ -110,30 +133,62 @@ mod inline {
         }
     }
 
-    /// Calls `visit` with each name and value, or returns `false` if they are not inline.
+    /// # Safety
+    /// All the keys must be strings, so that an entry has no hash.
     #[inline(always)]
-    pub fn each(object: Borrowed<'_, '_, PyAny>, mut visit: impl FnMut(Pointer, Pointer)) -> bool {
+    unsafe fn entries_of<'a>(keys: *const Keys) -> Entries<'a> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let first = keys.add(1).byte_add(1 << (*keys).log2_index_bytes);
+            std::slice::from_raw_parts(first.cast(), (*keys).entries as usize)
+        }
+    }
+
+    /// The shared names, and for each a value or null, if the instance stores them inline.
+    #[inline(always)]
+    pub fn inline<'a>(object: Borrowed<'a, '_, PyAny>) -> Option<(Entries<'a>, &'a [Pointer])> {
         let class = object.get_type_ptr();
-        // SAFETY: only heap types have a managed dict, and an instance with inline values has room
-        // for every shared key of its type, which is how CPython itself walks them.
+        // SAFETY: only heap types have a managed dict, shared keys are strings, and an instance
+        // with inline values has room for each, which is how CPython itself walks them.
         unsafe {
             if ffi::PyType_HasFeature(class, MANAGED_DICT) == 0 {
-                return false;
+                return None;
             }
-            let values = values(object.as_ptr());
-            if values.is_null() {
-                return false;
-            }
-            let keys = (*class.cast::<ffi::PyHeapTypeObject>()).ht_cached_keys.cast::<SharedKeys>();
-            let entries =
-                keys.add(1).byte_add(1 << (*keys).log2_index_bytes).cast::<[Pointer; 2]>();
-            for index in 0..(*keys).entries as usize {
-                let value = *values.add(index);
-                if !value.is_null() {
-                    visit((*entries.add(index))[0], value);
-                }
-            }
+            let values = Some(values(object.as_ptr())).filter(|values| !values.is_null())?;
+            let shared = entries_of((*class.cast::<ffi::PyHeapTypeObject>()).ht_cached_keys.cast());
+            Some((shared, std::slice::from_raw_parts(values, shared.len())))
         }
-        true
+    }
+
+    /// The entries of a dict that has only string keys, owns its values and has had none deleted.
+    ///
+    /// # Safety
+    /// `dict` must be a dict that outlives the result unchanged.
+    #[inline(always)]
+    pub unsafe fn dense_entries<'a>(dict: Pointer) -> Option<Entries<'a>> {
+        const STRING_KEYS: u8 = 1;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let dict = &*dict.cast::<ffi::PyDictObject>();
+            let keys = dict.ma_keys.cast::<Keys>();
+            let is_dense = (*keys).kind == STRING_KEYS && (*keys).entries == dict.ma_used;
+            is_dense.then(|| entries_of(keys))
+        }
+    }
+}
+
+/// Elsewhere, everything goes through `__dict__`.
+#[cfg(any(Py_3_15, Py_GIL_DISABLED, PyPy, GraalPy))]
+mod internals {
+    use pyo3::{Borrowed, PyAny};
+
+    use super::{Entries, Pointer};
+
+    pub fn inline<'a>(_: Borrowed<'a, '_, PyAny>) -> Option<(Entries<'a>, &'a [Pointer])> {
+        None
+    }
+
+    pub unsafe fn dense_entries<'a>(_: Pointer) -> Option<Entries<'a>> {
+        None
     }
 }

@@ -5,6 +5,7 @@
 mod arrays;
 mod dlpack;
 mod instance;
+mod layout;
 mod plan;
 mod scalars;
 mod source;

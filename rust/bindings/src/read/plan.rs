@@ -1,15 +1,13 @@
 //! How to read each type. `structhash._plans` decides; this keeps the decisions.
 
-use std::cell::RefCell;
-
 use hashbrown::HashMap;
 use pyo3::exceptions::PyTypeError;
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyType};
-use pyo3::{Borrowed, ffi};
+use pyo3::types::PyType;
 use structhash::{Field, Kind, Role, Schema, SchemaId};
 
-use super::instance::{self, Attributes};
+use super::layout::InstancePlan;
 use crate::errors::from_core;
 use crate::key::StructuralKey;
 use crate::object::Object;
@@ -22,15 +20,14 @@ pub enum Plan {
     Tuple,
     List,
     Dict,
-    /// Read through `items()`.
-    Mapping(SchemaId),
-    Set(SchemaId),
+    /// A collection whose children this function gives.
+    Listed(SchemaId, Object),
     Array,
     /// Compared by identity, and named by this function.
     Symbol(Object),
     /// Stands for whatever this function returns.
     Translated(Object),
-    Instance(InstancePlan),
+    Instance(Box<InstancePlan>),
 }
 
 /// Plans are never freed, so that a read in progress survives a call of `register`.
@@ -72,14 +69,13 @@ impl Plan {
                 "tuple" => Self::Tuple,
                 "list" => Self::List,
                 "dict" => Self::Dict,
-                "mapping" => Self::Mapping(SchemaId::DICT),
-                "ordered mapping" => Self::Mapping(SchemaId::ORDERED_DICT),
-                "set" => Self::Set(SchemaId::SET),
-                "frozenset" => Self::Set(SchemaId::FROZEN_SET),
+                "ordered mapping" => Self::Listed(SchemaId::ORDERED_DICT, (&detail).into()),
+                "set" => Self::Listed(SchemaId::SET, (&detail).into()),
+                "frozenset" => Self::Listed(SchemaId::FROZEN_SET, (&detail).into()),
                 "array" => Self::Array,
                 "symbol" => Self::Symbol((&detail).into()),
                 "translated" => Self::Translated((&detail).into()),
-                "instance" => Self::Instance(InstancePlan::new(&detail)?),
+                "instance" => Self::Instance(Box::new(InstancePlan::new(&detail)?)),
                 _ => return Err(PyTypeError::new_err(format!("unknown plan {how:?}"))),
             }
         };
@@ -135,165 +131,4 @@ pub fn define_schema(class: &Bound<'_, PyType>, spec: &Bound<'_, PyAny>) -> PyRe
         state.remember_class(id, class);
         Ok(id)
     })
-}
-
-/// Reads the instances of one class. Their fields depend on which attributes each has.
-pub struct InstancePlan {
-    /// The Python side's `InstancePlan`.
-    planner: Object,
-    has_identity: bool,
-    reads_dict: bool,
-    /// The latest layouts, each with the very string objects that it was last met with.
-    recent: RefCell<Vec<(Vec<Object>, &'static Layout)>>,
-    all: RefCell<HashMap<Vec<String>, &'static Layout>>,
-}
-
-const RECENT_LAYOUTS: usize = 16;
-
-pub struct Layout {
-    pub schema: SchemaId,
-    /// Where each field is found.
-    pub places: Vec<Place>,
-    /// The fields that are not ignored.
-    pub compared: Vec<usize>,
-    pub has_getters: bool,
-    /// Stands for a slot that is not set.
-    pub absent: Object,
-}
-
-pub enum Place {
-    /// The instance's attribute at this position.
-    Attribute(usize),
-    /// The `__slots__` member at this offset.
-    Slot(isize),
-    /// The item of a tuple.
-    Item(isize),
-    Constant(Object),
-    /// What this function returns for the instance.
-    Getter(Object),
-}
-
-impl Place {
-    /// For a getter, returns the function.
-    ///
-    /// # Safety
-    /// The place must be from the layout of `object`, and `attributes` must be current.
-    #[inline(always)]
-    pub unsafe fn read(
-        &self,
-        object: Borrowed<'_, '_, PyAny>,
-        attributes: &Attributes,
-        absent: &Object,
-    ) -> Object {
-        // SAFETY: `Layout::new` checked the slot against the type, and the caller promises the rest.
-        unsafe {
-            let value = match *self {
-                Self::Attribute(position) => attributes.values[position],
-                Self::Slot(offset) => {
-                    *object.as_ptr().byte_offset(offset).cast::<*mut ffi::PyObject>()
-                }
-                Self::Item(index) if index < ffi::Py_SIZE(object.as_ptr()) => {
-                    ffi::PyTuple_GET_ITEM(object.as_ptr(), index)
-                }
-                Self::Item(_) => std::ptr::null_mut(),
-                Self::Constant(ref value) | Self::Getter(ref value) => value.as_ptr(),
-            };
-            Object::from_borrowed(if value.is_null() { absent.as_ptr() } else { value })
-        }
-    }
-}
-
-impl InstancePlan {
-    fn new(planner: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Ok(Self {
-            planner: planner.into(),
-            has_identity: planner.getattr("has_identity")?.extract()?,
-            reads_dict: planner.getattr("reads_dict")?.extract()?,
-            recent: RefCell::default(),
-            all: RefCell::default(),
-        })
-    }
-
-    /// The layout of an instance. Leaves its attributes in `attributes`, borrowed.
-    #[inline(always)]
-    pub fn layout(
-        &self,
-        object: Borrowed<'_, '_, PyAny>,
-        attributes: &mut Attributes,
-    ) -> PyResult<&'static Layout> {
-        loop {
-            if self.reads_dict {
-                instance::gather(object, attributes)?;
-            }
-            let has_these = |names: &[Object]| {
-                names.iter().map(Object::as_ptr).eq(attributes.names.iter().copied())
-            };
-            if let Some(&(_, layout)) =
-                self.recent.borrow().iter().find(|(names, _)| has_these(names))
-            {
-                return Ok(layout);
-            }
-            // Learning can run code that changes the instance, so it is gathered again.
-            self.learn(object, attributes)?;
-        }
-    }
-
-    #[cold]
-    fn learn(&self, object: Borrowed<'_, '_, PyAny>, attributes: &Attributes) -> PyResult<()> {
-        let py = object.py();
-        // SAFETY: the attributes were just gathered.
-        let names: Vec<Object> =
-            attributes.names.iter().map(|&name| unsafe { Object::from_borrowed(name) }).collect();
-        let text = |name: &Object| Ok(name.bind(py).cast::<PyString>()?.to_str()?.to_owned());
-        let texts = names.iter().map(text).collect::<PyResult<Vec<String>>>()?;
-        let known = self.all.borrow().get(&texts).copied();
-        let layout = match known {
-            Some(layout) => layout,
-            None => {
-                let described = self.planner.bind(py).call_method1("layout", (&texts,))?;
-                &*Box::leak(Box::new(Layout::new(&object.get_type(), &described, texts.len())?))
-            }
-        };
-        self.all.borrow_mut().insert(texts, layout);
-        let _evicted = {
-            let mut recent = self.recent.borrow_mut();
-            let evicted = (recent.len() == RECENT_LAYOUTS).then(|| recent.remove(0));
-            recent.push((names, layout));
-            evicted
-        };
-        Ok(())
-    }
-}
-
-impl Layout {
-    fn new(
-        class: &Bound<'_, PyType>,
-        described: &Bound<'_, PyAny>,
-        attributes: usize,
-    ) -> PyResult<Self> {
-        let py = class.py();
-        let (named, spec, places): (_, _, Vec<_>) = described.extract()?;
-        let schema = define_schema(&named, &spec)?;
-        let place = |(how, detail): &(String, Bound<'_, PyAny>)| match how.as_str() {
-            "attribute" if detail.extract::<usize>()? < attributes => {
-                Ok(Place::Attribute(detail.extract()?))
-            }
-            "item" if class.is_subclass_of::<pyo3::types::PyTuple>()? => {
-                Ok(Place::Item(detail.extract::<u16>()? as isize))
-            }
-            "slot" => Ok(Place::Slot(instance::slot_offset(class, detail)?)),
-            "constant" => Ok(Place::Constant(detail.into())),
-            "getter" => Ok(Place::Getter(detail.into())),
-            _ => Err(PyTypeError::new_err(format!("unknown place {how:?}"))),
-        };
-        let places = places.iter().map(place).collect::<PyResult<Vec<_>>>()?;
-        let fields = state::with_arena(py, |arena| arena.schema(schema).fields.clone());
-        Ok(Self {
-            schema,
-            compared: (0..places.len()).filter(|&field| !fields[field].ignored).collect(),
-            has_getters: places.iter().any(|place| matches!(place, Place::Getter(_))),
-            absent: (&hooks::get(py, "ABSENT")?).into(),
-            places,
-        })
-    }
 }

@@ -1,12 +1,13 @@
 //! Python's objects as a graph that the core can import.
 
+use pyo3::Borrowed;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
-use pyo3::{Borrowed, intern};
 use structhash::{Arena, Identity, Kind, Opened, Peeked, Projector, SchemaId, Source, Term};
 
-use super::plan::{Layout, Place, Plan};
+use super::layout::{Instance, Place};
+use super::plan::Plan;
 use super::{Purpose, arrays, instance, scalars};
 use crate::errors::ReadError;
 use crate::handle::Handle;
@@ -23,7 +24,8 @@ pub enum Mode {
     Plain,
     /// In a node's field, outside any foreign object: lists become tuples.
     Frozen,
-    /// In a foreign object's ignored field, which may lead anywhere: only leaves are read.
+    /// In a foreign object's ignored field, which may lead anywhere: only leaves and
+    /// tuples are read.
     Ignored,
 }
 
@@ -39,12 +41,13 @@ pub struct Objects<'py> {
     settings: Settings,
     projector: Option<Box<Projector>>,
     opened: u32,
+    has_met_identity: bool,
 }
 
 impl<'py> Objects<'py> {
     #[inline]
     pub fn new(py: Python<'py>, purpose: Purpose, settings: Settings) -> Self {
-        Self { py, purpose, settings, projector: None, opened: 0 }
+        Self { py, purpose, settings, projector: None, opened: 0, has_met_identity: false }
     }
 
     pub fn forget(&mut self) {
@@ -67,13 +70,18 @@ impl<'py> Objects<'py> {
         if let Some(term) = scalars::quick(object) {
             return Ok(term);
         }
-        state::with(self.py, |state| match state.cache.plans.get(object.get_type_ptr()) {
+        match state::with(
+            self.py,
+            #[inline(always)]
+            |state| state.cache.plans.get(object.get_type_ptr()),
+        ) {
             Some(Plan::Handle) if self.settings.filter.is_none() => {
                 // SAFETY: only handle types have this plan.
-                Ok(state.arena.retain(&unsafe { Handle::of_unchecked(object) }.term))
+                let handle = unsafe { Handle::of_unchecked(object) };
+                Ok(state::with_arena(self.py, |arena| arena.retain(&handle.term)))
             }
             plan => Err(plan),
-        })
+        }
     }
 
     /// Keeps an object without reading it.
@@ -98,13 +106,14 @@ impl<'py> Objects<'py> {
         Ok(state::with_arena(self.py, |arena| arena.retain(key.term.get(self.py))))
     }
 
-    fn open_handle(&mut self, handle: &Handle) -> structhash::Result<Term> {
+    fn open_handle(&mut self, handle: &Handle) -> Result<Term, ReadError> {
         state::with_arena(self.py, |arena| match self.settings.filter {
             None => Ok(arena.retain(&handle.term)),
             Some(filter) => {
                 let projector =
                     self.projector.get_or_insert_with(|| Box::new(Projector::new(filter)));
-                projector.project(arena, &handle.term).map_err(|failure| failure.error)
+                let projected = projector.project(arena, &handle.term);
+                projected.map_err(|failure| ReadError::Within(Box::new(failure)))
             }
         })
     }
@@ -113,41 +122,60 @@ impl<'py> Objects<'py> {
     fn open_instance(
         &mut self,
         object: Borrowed<'_, 'py, PyAny>,
-        layout: &Layout,
-        attributes: &instance::Attributes,
+        instance: &Instance,
         children: &mut Vec<Item>,
     ) -> Result<SchemaId, ReadError> {
-        let start = children.len();
-        let mut push = |field: usize, mode| {
-            // SAFETY: the layout was made for this type and these attributes, and no code has run since.
-            let object = unsafe { layout.places[field].read(object, attributes, &layout.absent) };
-            children.push(Item { object, mode });
-        };
+        let (layout, start) = (instance.layout, children.len());
         let mut schema = layout.schema;
-        if let Some(filter) = self.settings.filter {
-            schema = self.with_arena(|arena| {
-                let (filtered, kept) = arena.filtered_schema(schema, filter)?;
-                kept.iter().for_each(|&field| push(field, Mode::Plain));
-                Ok::<_, structhash::Error>(filtered)
-            })?;
+        let is_whole = if let Some(filter) = self.settings.filter {
+            self.with_arena(|arena| {
+                let kept;
+                (schema, kept) = arena.filtered_schema(schema, filter)?;
+                Ok::<_, structhash::Error>(push_fields(instance, kept, Mode::Plain, children))
+            })?
         } else if self.purpose == Purpose::Node {
-            let mode =
-                |field| if layout.compared.contains(&field) { Mode::Plain } else { Mode::Ignored };
-            (0..layout.places.len()).for_each(|field| push(field, mode(field)));
+            (0..layout.places.len()).all(|field| {
+                let mode =
+                    if layout.compared.contains(&field) { Mode::Plain } else { Mode::Ignored };
+                push_fields(instance, &[field], mode, children)
+            })
         } else {
-            layout.compared.iter().for_each(|&field| push(field, Mode::Plain));
+            push_fields(instance, &layout.compared, Mode::Plain, children)
+        };
+        if !is_whole {
+            let problem = "a named tuple must have one item for each field; pass tuple(value)";
+            return Err(structhash::Error::Schema(problem.into()).into());
         }
         if layout.has_getters {
             // These can run code, so they wait until every borrowed attribute has been taken.
             for child in &mut children[start..] {
-                let pending = |place: &&Place| matches!(place, Place::Getter(getter) if getter.as_ptr() == child.object.as_ptr());
-                if layout.places.iter().any(|place| pending(&place)) {
+                let stands_in = |place: &Place| match place {
+                    Place::Getter(getter) => getter.as_ptr() == child.object.as_ptr(),
+                    _ => false,
+                };
+                if layout.places.iter().any(stands_in) {
                     child.object = (&child.object.bind(self.py).call1((object,))?).into();
                 }
             }
         }
         Ok(schema)
     }
+}
+
+/// Returns whether the instance has all those fields.
+#[inline(always)]
+fn push_fields(
+    instance: &Instance,
+    fields: &[usize],
+    mode: Mode,
+    children: &mut Vec<Item>,
+) -> bool {
+    for &field in fields {
+        // SAFETY: `open` has just looked at the instance, and taking references runs no code.
+        let Some(object) = (unsafe { instance.field(field) }) else { return false };
+        children.push(Item { object, mode });
+    }
+    true
 }
 
 impl Source for Objects<'_> {
@@ -168,17 +196,17 @@ impl Source for Objects<'_> {
             Err(Some(plan)) => Ok(plan),
             Err(None) => Plan::make(&object.get_type()),
         };
-        if item.mode == Mode::Ignored && !matches!(plan, Ok(Plan::Scalar | Plan::Handle)) {
+        if item.mode == Mode::Ignored
+            && !matches!(plan, Ok(Plan::Scalar | Plan::Handle | Plan::Tuple))
+        {
             return Ok(Peeked::Built(self.opaque(&item.object)?));
         }
         let plan = plan?;
         // One reference is its parent's, and one is the item's. With no other, it is not shared.
         let may_recur = item.object.reference_count() > 2 || plan.has_identity();
-        let is_frozen = item.mode == Mode::Frozen && !matches!(plan, Plan::Instance(_));
-        Ok(Peeked::Object(
-            may_recur.then_some(item.object.address() | usize::from(is_frozen)),
-            plan,
-        ))
+        // An object is aligned, which leaves its address room for how it is read.
+        let mode = if matches!(plan, Plan::Instance(_)) { Mode::Plain } else { item.mode };
+        Ok(Peeked::Object(may_recur.then_some(item.object.address() | mode as usize), plan))
     }
 
     #[inline(always)]
@@ -197,9 +225,17 @@ impl Source for Objects<'_> {
         let identity = Identity::External(item.object.address() as u64);
         let schema = match plan {
             Plan::Instance(plan) => {
-                let mut attributes = instance::Attributes::default();
-                let layout = plan.layout(object, &mut attributes)?;
-                self.open_instance(object, layout, &attributes, children)?
+                instance::read_ahead(object.as_ptr());
+                let mut gathered;
+                let instance = match plan.look_at_usual(object) {
+                    Some(instance) => instance,
+                    None => {
+                        gathered = instance::Gathered::new();
+                        plan.look_at(object, &mut gathered)?
+                    }
+                };
+                self.has_met_identity |= plan.has_identity;
+                self.open_instance(object, &instance, children)?
             }
             Plan::Tuple => {
                 children.extend(
@@ -218,15 +254,8 @@ impl Source for Objects<'_> {
                 children.extend(entries.flat_map(|(key, value)| [child(&key), child(&value)]));
                 SchemaId::DICT
             }
-            Plan::Mapping(schema) => {
-                for entry in object.call_method0(intern!(py, "items"))?.try_iter()? {
-                    let (key, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) = entry?.extract()?;
-                    children.extend([child(&key), child(&value)]);
-                }
-                *schema
-            }
-            Plan::Set(schema) => {
-                for member in object.try_iter()? {
+            Plan::Listed(schema, list) => {
+                for member in list.bind(py).call1((object,))?.try_iter()? {
                     children.push(child(&member?));
                 }
                 *schema
@@ -279,7 +308,8 @@ impl Source for Objects<'_> {
             Purpose::Key | Purpose::Node => true,
             // An identity is an address, which must stay in use.
             Purpose::Question | Purpose::Map => {
-                self.with_arena(|arena| arena.schema(schema).kind != Kind::Tree)
+                self.has_met_identity
+                    && self.with_arena(|arena| arena.schema(schema).kind != Kind::Tree)
             }
         };
         if keeps_origin {

@@ -79,6 +79,7 @@ impl Store {
         Ok((Id::cell(address, tag), body))
     }
 
+    #[inline(always)]
     pub fn ignored_children<'a>(&self, cell: Cell<'a>) -> &'a [Id] {
         let schema = self.schema_of(cell);
         let start = cell.len as usize + usize::from(schema.is_named);
@@ -87,12 +88,17 @@ impl Store {
 
     /// Every child that the cell holds a reference to.
     pub fn owned_children(&self, id: Id) -> impl Iterator<Item = Id> {
-        let cell = self.cell(id);
-        let parts = match self.schema_of(cell).form {
-            Form::Scalar => [&[][..], &[]],
-            _ => [cell.children(), self.ignored_children(cell)],
-        };
-        parts.into_iter().flatten().copied().filter(|child| !child.is_immediate())
+        let [compared, ignored] = self.all_children(self.cell(id));
+        compared.iter().chain(ignored).copied().filter(|child| !child.is_immediate())
+    }
+
+    #[inline(always)]
+    fn all_children<'a>(&self, cell: Cell<'a>) -> [&'a [Id]; 2] {
+        if cell.schema().is_scalar() {
+            [&[], &[]]
+        } else {
+            [cell.children(), self.ignored_children(cell)]
+        }
     }
 
     /// The words after the children, running on past the cell's end.

@@ -78,7 +78,7 @@ impl Pages {
     }
 
     /// Reserves at least `words` words, of unspecified content.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, words: usize) -> Result<u32> {
         if words > MAX_POOLED_WORDS {
             return Ok(self.add_page(NONE, words)? << OFFSET_BITS);
@@ -103,7 +103,7 @@ impl Pages {
         Ok((page << OFFSET_BITS) | (offset / 2))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, address: u32) {
         let (page, offset) = split(address);
         let occupancy = &mut self.occupancy[page];

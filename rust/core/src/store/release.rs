@@ -50,8 +50,12 @@ impl Store {
 
     #[inline(always)]
     fn dismantle(&mut self, id: Id, orphans: &mut Vec<Id>) {
-        self.owned_children(id).for_each(|child| orphans.push(child));
         let cell = self.cell(id);
+        for children in self.all_children(cell) {
+            for &child in children.iter().filter(|child| !child.is_immediate()) {
+                orphans.push(child);
+            }
+        }
         let header = *cell;
         if id.tag() == Tag::Named {
             self.identities.release(cell.who().index() as usize);

@@ -20,7 +20,7 @@ const BLOCK_STRINGS: usize = 1 << 12;
 /// With less than this for each, starting threads costs more than it saves.
 const BLOCKS_PER_THREAD: usize = 8;
 const MAX_THREADS: usize = 8;
-const SAMPLES: usize = 8;
+const SAMPLES: usize = 4;
 
 /// A value computed once. Racing threads store the same words, and there is no lock for `fork` to
 /// leave held.

@@ -10,6 +10,8 @@ mod work;
 use std::ops::Range;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 pub use element::ElementType;
 pub use work::TensorWork;
 
@@ -29,14 +31,15 @@ enum Storage {
 
 /// An axis of the storage: its length, and its stride in bytes or strings.
 type Axis = (usize, isize);
+type Inline<T> = SmallVec<[T; 4]>;
 
 /// An immutable n-dimensional constant.
 pub struct Tensor {
     element: Arc<ElementType>,
-    shape: Box<[usize]>,
-    strides: Box<[isize]>,
+    shape: Inline<usize>,
+    strides: Inline<isize>,
     /// The same walk as `shape` and `strides`, in as few axes as possible, and at least one.
-    axes: Box<[Axis]>,
+    axes: SmallVec<[Axis; 1]>,
     len: usize,
     storage: Storage,
     offset: usize,
@@ -204,7 +207,7 @@ impl Tensor {
     /// The tensor with each broadcast axis cut down to one element.
     pub fn stored_part(&self) -> Self {
         let cut = |(&size, &stride): (&usize, &isize)| if stride == 0 { size.min(1) } else { size };
-        let shape: Box<[usize]> = self.shape.iter().zip(&self.strides).map(cut).collect();
+        let shape: Inline<usize> = self.shape.iter().zip(&self.strides).map(cut).collect();
         Self {
             element: self.element.clone(),
             axes: merge_axes(&shape, &self.strides),
@@ -322,11 +325,11 @@ fn broadcast_strides(shape: &[usize], stored: &[usize], unit: usize) -> Result<V
     Ok(strides.map(|(stride, &size)| if size == 1 { 0 } else { stride }).collect())
 }
 
-fn merge_axes(shape: &[usize], strides: &[isize]) -> Box<[Axis]> {
+fn merge_axes(shape: &[usize], strides: &[isize]) -> SmallVec<[Axis; 1]> {
     if shape.contains(&0) {
         return [(0, 0)].into();
     }
-    let mut axes: Vec<Axis> = Vec::new();
+    let mut axes = SmallVec::<[Axis; 1]>::new();
     for (&size, &stride) in shape.iter().zip(strides).filter(|(size, _)| **size != 1) {
         match axes.last_mut() {
             Some(outer) if Some(outer.1) == stride.checked_mul(size as isize) => {
@@ -336,5 +339,5 @@ fn merge_axes(shape: &[usize], strides: &[isize]) -> Box<[Axis]> {
         }
     }
     axes.extend(axes.is_empty().then_some((1, 0)));
-    axes.into()
+    axes
 }

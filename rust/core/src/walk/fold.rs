@@ -42,7 +42,7 @@ pub(crate) trait Digest {
     const SKIPS_STRUCTURE: bool;
 
     /// Whether to read a cell that has no variable in it, or a variable's plain type.
-    fn reads_plain(&self, store: &Store, id: Id) -> bool;
+    fn reads_plain(&mut self, store: &Store, id: Id) -> bool;
     fn immediate(&mut self, id: Id);
     /// Writes all of a cell but its children.
     fn cell(&mut self, store: &Store, id: Id, cell: Cell<'_>) -> Result<()>;
@@ -69,7 +69,7 @@ pub(crate) fn fold<D: Digest>(
 ) -> Result<()> {
     const { assert!(D::BUSHINESS >= MIN_BUSHINESS) };
     bindings.start(store);
-    let reordered = Bump::new();
+    let (roots, reordered) = ([root], Bump::new());
     let result = Fold {
         store,
         reordered: &reordered,
@@ -79,7 +79,7 @@ pub(crate) fn fold<D: Digest>(
         map_free_vars,
         scopes: Scopes::new(),
         spellings: Vec::new(),
-        frames: Vec::with_capacity(32),
+        frames: Vec::with_capacity(16),
         shared: HashMap::new(),
         measuring: Vec::new(),
         lists: FreeLists::default(),
@@ -87,7 +87,7 @@ pub(crate) fn fold<D: Digest>(
         spelling_keys: Vec::new(),
         rewalks: Rewalks::default(),
     }
-    .run(reordered.alloc([root]));
+    .run(&roots);
     on_free(&bindings.free);
     bindings.finish(store);
     result

@@ -1,0 +1,196 @@
+//! Where the fields of an instance are. That depends on its class, and on which attributes it has.
+
+use std::cell::{Cell, RefCell};
+
+use hashbrown::HashMap;
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyString, PyTuple, PyType};
+use pyo3::{Borrowed, ffi};
+use structhash::SchemaId;
+
+use super::instance::{self, Entries, Gathered, Pointer};
+use super::plan::define_schema;
+use crate::object::Object;
+use crate::{hooks, state};
+
+const RECENT_LAYOUTS: usize = 16;
+
+/// Reads the instances of one class.
+pub struct InstancePlan {
+    /// The Python side's `InstancePlan`.
+    planner: Object,
+    pub has_identity: bool,
+    reads_dict: bool,
+    /// By the number of [`instance::usual_values`], which CPython keeps to 30.
+    usual: [Cell<Option<&'static Layout>>; 32],
+    /// The latest layouts, each with the very string objects that it was last met with.
+    recent: RefCell<Vec<(Vec<Object>, &'static Layout)>>,
+    all: RefCell<HashMap<Vec<String>, &'static Layout>>,
+}
+
+pub struct Layout {
+    pub schema: SchemaId,
+    /// Where each field is found.
+    pub places: Vec<Place>,
+    /// The fields that are not ignored.
+    pub compared: Vec<usize>,
+    pub has_getters: bool,
+    /// Stands for a slot that is not set.
+    absent: Object,
+}
+
+pub enum Place {
+    /// The instance's attribute at this position.
+    Attribute(usize),
+    /// The `__slots__` member at this offset.
+    Slot(isize),
+    /// This item of a tuple that has that many.
+    Item(isize, isize),
+    Constant(Object),
+    /// What this function returns for the instance.
+    Getter(Object),
+}
+
+/// An instance with its layout. It borrows, so it is only valid until any Python code runs.
+pub struct Instance {
+    pub layout: &'static Layout,
+    object: Pointer,
+    /// The first attribute's value, and the distance from each to the next.
+    values: (*const Pointer, usize),
+}
+
+impl Instance {
+    /// For a getter, returns the function. `None` if the instance is a tuple of the wrong length.
+    ///
+    /// # Safety
+    /// No Python code may have run since the instance was looked at.
+    #[inline(always)]
+    pub unsafe fn field(&self, field: usize) -> Option<Object> {
+        // SAFETY: `Layout::new` checked each place against the type and the number of attributes.
+        unsafe {
+            let value = match self.layout.places[field] {
+                Place::Attribute(position) => *self.values.0.add(position * self.values.1),
+                Place::Slot(offset) => *self.object.byte_offset(offset).cast::<Pointer>(),
+                Place::Item(_, len) if len != ffi::Py_SIZE(self.object) => return None,
+                Place::Item(index, _) => ffi::PyTuple_GET_ITEM(self.object, index),
+                Place::Constant(ref value) | Place::Getter(ref value) => value.as_ptr(),
+            };
+            Some(Object::from_borrowed(if value.is_null() {
+                self.layout.absent.as_ptr()
+            } else {
+                value
+            }))
+        }
+    }
+}
+
+impl InstancePlan {
+    pub fn new(planner: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self {
+            planner: planner.into(),
+            has_identity: planner.getattr("has_identity")?.extract()?,
+            reads_dict: planner.getattr("reads_dict")?.extract()?,
+            usual: Default::default(),
+            recent: RefCell::default(),
+            all: RefCell::default(),
+        })
+    }
+
+    /// The quick way to look at an instance, once a like one has been seen.
+    #[inline(always)]
+    pub fn look_at_usual(&self, object: Borrowed<'_, '_, PyAny>) -> Option<Instance> {
+        let values = if self.reads_dict { instance::usual_values(object)? } else { &[] };
+        let layout = self.usual.get(values.len())?.get()?;
+        Some(Instance { layout, object: object.as_ptr(), values: (values.as_ptr(), 1) })
+    }
+
+    /// The result may point into `gathered`.
+    pub fn look_at(
+        &self,
+        object: Borrowed<'_, '_, PyAny>,
+        gathered: &mut Gathered,
+    ) -> PyResult<Instance> {
+        loop {
+            gathered.clear();
+            let entries = if self.reads_dict { instance::entries(object, gathered)? } else { &[] };
+            let has_these = |names: &[Object]| {
+                names.len() == entries.len()
+                    && names.iter().zip(entries).all(|(name, entry)| name.as_ptr() == entry[0])
+            };
+            if let Some(&(_, layout)) =
+                self.recent.borrow().iter().find(|(names, _)| has_these(names))
+            {
+                let is_usual = !self.reads_dict || instance::usual_values(object).is_some();
+                if let Some(usual) = self.usual.get(entries.len()).filter(|_| is_usual) {
+                    usual.set(Some(layout));
+                }
+                let values = (entries.as_ptr().cast::<Pointer>().wrapping_add(1), 2);
+                return Ok(Instance { layout, object: object.as_ptr(), values });
+            }
+            // Learning can run code that changes the instance, so it is looked at again.
+            self.learn(object, entries)?;
+        }
+    }
+
+    #[cold]
+    fn learn(&self, object: Borrowed<'_, '_, PyAny>, entries: Entries<'_>) -> PyResult<()> {
+        let py = object.py();
+        // SAFETY: no code has run since the entries were found.
+        let names: Vec<Object> =
+            entries.iter().map(|entry| unsafe { Object::from_borrowed(entry[0]) }).collect();
+        let text = |name: &Object| Ok(name.bind(py).cast::<PyString>()?.to_str()?.to_owned());
+        let texts = names.iter().map(text).collect::<PyResult<Vec<String>>>()?;
+        let known = self.all.borrow().get(&texts).copied();
+        let layout = match known {
+            Some(layout) => layout,
+            None => {
+                let class = object.get_type();
+                let described = self.planner.bind(py).call_method1("layout", (&texts,))?;
+                &*Box::leak(Box::new(Layout::new(&class, &described, texts.len())?))
+            }
+        };
+        self.all.borrow_mut().insert(texts, layout);
+        let _evicted = {
+            let mut recent = self.recent.borrow_mut();
+            let evicted = (recent.len() == RECENT_LAYOUTS).then(|| recent.remove(0));
+            recent.push((names, layout));
+            evicted
+        };
+        Ok(())
+    }
+}
+
+impl Layout {
+    fn new(
+        class: &Bound<'_, PyType>,
+        described: &Bound<'_, PyAny>,
+        attributes: usize,
+    ) -> PyResult<Self> {
+        let py = class.py();
+        let (named, spec, places): (_, _, Vec<_>) = described.extract()?;
+        let schema = define_schema(&named, &spec)?;
+        let items = places.iter().filter(|(how, _): &&(String, _)| how == "item").count();
+        let place = |(how, detail): &(String, Bound<'_, PyAny>)| match how.as_str() {
+            "attribute" if detail.extract::<usize>()? < attributes => {
+                Ok(Place::Attribute(detail.extract()?))
+            }
+            "item" if class.is_subclass_of::<PyTuple>()? && detail.extract::<usize>()? < items => {
+                Ok(Place::Item(detail.extract()?, items as isize))
+            }
+            "slot" => Ok(Place::Slot(instance::slot_offset(class, detail)?)),
+            "constant" => Ok(Place::Constant(detail.into())),
+            "getter" => Ok(Place::Getter(detail.into())),
+            _ => Err(PyTypeError::new_err(format!("unknown place {how:?}"))),
+        };
+        let places = places.iter().map(place).collect::<PyResult<Vec<_>>>()?;
+        let fields = state::with_arena(py, |arena| arena.schema(schema).fields.clone());
+        Ok(Self {
+            schema,
+            compared: (0..places.len()).filter(|&field| !fields[field].ignored).collect(),
+            has_getters: places.iter().any(|place| matches!(place, Place::Getter(_))),
+            absent: (&hooks::get(py, "ABSENT")?).into(),
+            places,
+        })
+    }
+}
