@@ -68,7 +68,7 @@ fn a_pair_takes_32_bytes_and_pages_go_back() {
 fn a_cached_hash_does_not_outlive_its_cell() {
     let mut lang = Lang::new();
     let [first, second] = [[0, 0], [0, 1]].map(|[x, y]| {
-        let expr = tuple([var(x), var(y)].into_iter().chain((0..20).map(int)));
+        let expr = tuple([var(x), var(y)].into_iter().chain((0..40).map(int)));
         let term = lang.build(&expr, Sharing::All);
         let address = lang.arena.view(&term).address();
         let hashes = [Options::EXACT, MAPPED].map(|options| lang.arena.hash(&term, options));
