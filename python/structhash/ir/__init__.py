@@ -1,0 +1,1 @@
+"""Node sets that a compiler can use as they are: `tir` for loop nests, `ssa` for operations."""
