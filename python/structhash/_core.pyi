@@ -42,6 +42,7 @@ def structural_hash(
     *,
     ignore: Fields | None = None,
     include: Fields | None = None,
+    commutative: bool | None = False,
 ) -> int: ...
 def structural_equal(
     a: object,
@@ -51,6 +52,7 @@ def structural_equal(
     *,
     ignore: Fields | None = None,
     include: Fields | None = None,
+    commutative: bool | None = False,
 ) -> bool: ...
 def compare(
     a: object,
@@ -60,6 +62,7 @@ def compare(
     *,
     ignore: Fields | None = None,
     include: Fields | None = None,
+    commutative: bool | None = False,
 ) -> int: ...
 def first_mismatch(
     a: object,
@@ -69,6 +72,7 @@ def first_mismatch(
     *,
     ignore: Fields | None = None,
     include: Fields | None = None,
+    commutative: bool | None = False,
 ) -> Mismatch | None: ...
 def fingerprint(
     x: object,
@@ -76,9 +80,14 @@ def fingerprint(
     *,
     ignore: Fields | None = None,
     include: Fields | None = None,
+    commutative: bool | None = False,
 ) -> bytes: ...
 def free_vars(
-    x: object, *, ignore: Fields | None = None, include: Fields | None = None
+    x: object,
+    *,
+    ignore: Fields | None = None,
+    include: Fields | None = None,
+    commutative: bool | None = False,
 ) -> list[Any]: ...
 def dedup(
     items: Iterable[object],
@@ -87,6 +96,7 @@ def dedup(
     *,
     ignore: Fields | None = None,
     include: Fields | None = None,
+    commutative: bool | None = False,
 ) -> list[int]: ...
 def replace(node: _T, /, **changes: object) -> _T: ...
 
@@ -100,6 +110,7 @@ class StructuralKey:
         *,
         ignore: Fields | None = None,
         include: Fields | None = None,
+        commutative: bool | None = False,
     ) -> Self: ...
     @property
     def value(self) -> Any: ...
@@ -126,6 +137,7 @@ class Table:
         skip_tensor_content: bool | None = None,
         ignore: Fields | None = None,
         include: Fields | None = None,
+        commutative: bool | None = None,
         **_kwargs: Any,
     ) -> Self: ...
     def __len__(self) -> int: ...

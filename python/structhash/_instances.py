@@ -90,6 +90,8 @@ class InstancePlan:
                 spec = spec._replace(
                     binds=tuple(target for target in spec.binds if target in places)
                 )
+            if spec.commutative_if not in places:
+                spec = spec._replace(commutative_if=None)
             fields.append(spec)
         schema = SchemaSpec(stable_name(self.cls), self.roles.kind, self.roles.scope, fields)
         return self.cls, schema, list(places.values())

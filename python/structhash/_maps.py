@@ -52,6 +52,7 @@ class DedupMap(_Collection, MutableMapping[_K, _V]):
         skip_tensor_content: bool = False,
         ignore: Fields | None = None,
         include: Fields | None = None,
+        commutative: bool = False,
     ) -> None:
         for key, value in items.items() if isinstance(items, Mapping) else items:
             self[key] = value
@@ -143,6 +144,7 @@ class DedupSet(_Collection, MutableSet[_K]):
         skip_tensor_content: bool = False,
         ignore: Fields | None = None,
         include: Fields | None = None,
+        commutative: bool = False,
     ) -> None:
         self._add_all(items)
 

@@ -103,11 +103,18 @@ def assert_structural_equal(
     *,
     ignore: Fields | None = None,
     include: Fields | None = None,
+    commutative: bool | None = None,
 ) -> None:
     """Raise `AssertionError`, saying where the values first differ, unless they are equal."""
     __tracebackhide__ = True
     mismatch = _core.first_mismatch(
-        a, b, map_free_vars, skip_tensor_content, ignore=ignore, include=include
+        a,
+        b,
+        map_free_vars,
+        skip_tensor_content,
+        ignore=ignore,
+        include=include,
+        commutative=commutative,
     )
     if mismatch is not None:
         raise AssertionError(str(mismatch))

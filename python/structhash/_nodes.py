@@ -64,6 +64,7 @@ def field(
     ignore: bool = False,
     binds: Names | None = None,
     defines: Defines = False,
+    commutative: bool | str = False,
     default: Any = dataclasses.MISSING,
     default_factory: Any = dataclasses.MISSING,
     kw_only: Any = dataclasses.MISSING,
@@ -76,13 +77,15 @@ def field(
         binds: The field, or fields, in which this field's variables are bound.
         defines: Whether this field's variables are local to the nearest scope, throughout it.
             `"outer"` skips the node's own scope.
+        commutative: Whether the items of this sequence match in any order when a call passes
+            `commutative=True`. A field's name means: in the nodes where that field is `True`.
         default: As for a dataclass.
         default_factory: As for a dataclass.
         kw_only: As for a dataclass.
         repr: As for a dataclass.
     """
     make: Callable[..., Any] = dataclasses.field
-    metadata = {_ROLE: field_spec("", ignore, binds, defines)}
+    metadata = {_ROLE: field_spec("", ignore, binds, defines).commuting(commutative)}
     return make(
         default=default,
         default_factory=default_factory,

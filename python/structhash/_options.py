@@ -1,4 +1,4 @@
-"""The `ignore=` and `include=` options."""
+"""The `ignore=`, `include=` and `commutative=` options."""
 
 import json
 from collections.abc import Iterable
@@ -15,20 +15,33 @@ _Selector: TypeAlias = tuple[type | None, str]
 class Filter(NamedTuple):
     ignore: list[_Selector]
     include: list[_Selector]
+    commutative: bool
 
     def stable_bytes(self) -> bytes:
         """Return what a fingerprint covers of the filter. Part of the fingerprint format."""
-        classes = [owner for selectors in self for owner, _ in selectors if owner]
+        lists = self.ignore, self.include
+        classes = [owner for selectors in lists for owner, _ in selectors if owner]
         require_stable_names([(owner, stable_name(owner)) for owner in classes], [])
         spelled = [
             sorted({(stable_name(owner) if owner else "", name) for owner, name in selectors})
-            for selectors in self
+            for selectors in lists
         ]
-        return json.dumps(spelled).encode()
+        return json.dumps([*spelled, "commutative"] if self.commutative else spelled).encode()
 
 
-def parse_filter(ignore: Fields | None, include: Fields | None) -> Filter:
-    parsed = Filter(_selectors("ignore", ignore), _selectors("include", include))
+_NO_FILTER = Filter([], [], False)
+
+
+def parse_filter(
+    ignore: Fields | None, include: Fields | None, commutative: bool | None, of_key: Filter | None
+) -> Filter:
+    """Return the filter that a call asks for. What it does not give comes from its key."""
+    inherited = of_key or _NO_FILTER
+    parsed = Filter(
+        inherited.ignore if ignore is None else _selectors("ignore", ignore),
+        inherited.include if include is None else _selectors("include", include),
+        inherited.commutative if commutative is None else commutative,
+    )
     for owner, name in parsed.ignore:
         if (owner, name) in parsed.include:
             raise ValueError(f"the field {name!r} is in both ignore= and include=")
@@ -61,7 +74,10 @@ def keywords(
         "map_free_vars": map_free_vars,
         "skip_tensor_content": skip_tensor_content,
     }
-    for option, selectors in zip(Filter._fields, parsed or (), strict=False):
+    ignore, include, commutative = parsed or _NO_FILTER
+    if commutative:
+        options["commutative"] = True
+    for option, selectors in (("ignore", ignore), ("include", include)):
         if selectors:
             options[option] = {(owner, name) if owner else name for owner, name in selectors}
     return options

@@ -36,6 +36,7 @@ def register(
     key: Callable[[_T], object] | None = None,
     *,
     defines_outer: Names = (),
+    commutative: Names | Mapping[str, bool | str] = (),
     name: str | None = None,
     key_covers_subclasses: bool = False,
 ) -> type[_T]:
@@ -54,6 +55,8 @@ def register(
         scope: Whether definitions inside an instance are local to it. By default the base class's.
         key: Turns an instance into a value that can be read, which then stands for all its state.
         defines_outer: Like `defines`, but skipping the instance's own scope.
+        commutative: The attributes whose items match in any order when a call passes
+            `commutative=True`. A mapping gives, for each, the attribute that must be `True`.
         name: The name that fingerprints use for this class, in place of its qualified name.
         key_covers_subclasses: Whether `key` also returns whatever a subclass adds. If not, a
             subclass that declares state of its own is refused until it is registered too.
@@ -76,6 +79,9 @@ def register(
     for spec in listed:
         if fields[spec.name] != spec:
             raise ValueError(f"{spec.name} can have only one of ignore, binds and defines")
+    for field in names(commutative):
+        when = commutative[field] if isinstance(commutative, Mapping) else True
+        fields[field] = fields.get(field, FieldSpec(field)).commuting(when)
     if key is not None and (fields or scope):
         raise ValueError("key= stands for all of an instance, so its fields can have no roles")
     _require_fields(cls, [spec for spec in listed if not spec.ignore])

@@ -13,6 +13,15 @@ class FieldSpec(NamedTuple):
     ignore: bool = False
     binds: tuple[str, ...] | None = None
     defines: Literal["nearest", "outer"] | None = None
+    commutative: bool = False
+    commutative_if: str | None = None
+
+    def commuting(self, when: bool | str) -> "FieldSpec":
+        """Return this field marked as commutative: always, never, or if the named field is true."""
+        if not isinstance(when, bool | str):
+            raise TypeError(f"commutative must be a bool or a field's name, not {when!r}")
+        flag = when if isinstance(when, str) else None
+        return self._replace(commutative=when is True, commutative_if=flag)
 
 
 class SchemaSpec(NamedTuple):

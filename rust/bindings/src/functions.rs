@@ -48,8 +48,8 @@ fn require_content(settings: &Settings) -> PyResult<()> {
 /// store a hash, use `fingerprint`.
 #[pyfunction]
 #[pyo3(
-    signature = (x, map_free_vars=None, skip_tensor_content=true, *, ignore=None, include=None),
-    text_signature = "(x, map_free_vars=False, skip_tensor_content=True, *, ignore=None, include=None)"
+    signature = (x, map_free_vars=None, skip_tensor_content=true, *, ignore=None, include=None, commutative=None),
+    text_signature = "(x, map_free_vars=False, skip_tensor_content=True, *, ignore=None, include=None, commutative=False)"
 )]
 pub fn structural_hash<'py>(
     x: &Any<'py>,
@@ -57,9 +57,12 @@ pub fn structural_hash<'py>(
     skip_tensor_content: bool,
     ignore: Option<&Any<'py>>,
     include: Option<&Any<'py>>,
+    commutative: Option<bool>,
 ) -> PyResult<u64> {
-    let (term, settings) =
-        read_one(x, &Given { map_free_vars, skip_tensor_content: None, ignore, include })?;
+    let (term, settings) = read_one(
+        x,
+        &Given { map_free_vars, skip_tensor_content: None, ignore, include, commutative },
+    )?;
     if !skip_tensor_content {
         require_content(&settings)?;
     }
@@ -68,60 +71,59 @@ pub fn structural_hash<'py>(
     })
 }
 
-/// Return whether two values are the same program. No hash stands in for the comparison.
-#[pyfunction]
-#[pyo3(
-    signature = (a, b, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None),
-    text_signature = "(a, b, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None)"
-)]
-pub fn structural_equal<'py>(
-    a: &Any<'py>,
-    b: &Any<'py>,
-    map_free_vars: Option<bool>,
-    skip_tensor_content: Option<bool>,
-    ignore: Option<&Any<'py>>,
-    include: Option<&Any<'py>>,
-) -> PyResult<bool> {
-    let given = Given { map_free_vars, skip_tensor_content, ignore, include };
-    let (left, right, options) = read_pair(a, b, &given, Purpose::Question)?;
+/// Declares a Python function of two values and the options, which `$answer` answers.
+macro_rules! pair_function {
+    ($(#[$doc:meta])* $name:ident = $answer:ident -> $output:ty) => {
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(
+            signature = (a, b, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None, commutative=None),
+            text_signature = "(a, b, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None, commutative=False)"
+        )]
+        pub fn $name<'py>(
+            a: &Any<'py>,
+            b: &Any<'py>,
+            map_free_vars: Option<bool>,
+            skip_tensor_content: Option<bool>,
+            ignore: Option<&Any<'py>>,
+            include: Option<&Any<'py>>,
+            commutative: Option<bool>,
+        ) -> PyResult<$output> {
+            $answer(a, b, &Given { map_free_vars, skip_tensor_content, ignore, include, commutative })
+        }
+    };
+}
+
+pair_function! {
+    /// Return whether two values are the same program. No hash stands in for the comparison.
+    structural_equal = are_equal -> bool
+}
+
+pair_function! {
+    /// Return -1, 0 or 1 in a total order, and 0 exactly when the values are structurally equal.
+    compare = order -> i8
+}
+
+pair_function! {
+    /// Return a `Mismatch` that says where two values first differ, or `None` if they are equal.
+    first_mismatch = mismatch -> Option<Any<'py>>
+}
+
+#[inline]
+fn are_equal<'py>(a: &Any<'py>, b: &Any<'py>, given: &Given<'_, 'py>) -> PyResult<bool> {
+    let (left, right, options) = read_pair(a, b, given, Purpose::Question)?;
     state::ask(a.py(), |arena| arena.equal(&left, &right, options))
 }
 
-/// Return -1, 0 or 1 in a total order, and 0 exactly when the values are structurally equal.
-#[pyfunction]
-#[pyo3(
-    signature = (a, b, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None),
-    text_signature = "(a, b, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None)"
-)]
-pub fn compare<'py>(
-    a: &Any<'py>,
-    b: &Any<'py>,
-    map_free_vars: Option<bool>,
-    skip_tensor_content: Option<bool>,
-    ignore: Option<&Any<'py>>,
-    include: Option<&Any<'py>>,
-) -> PyResult<i8> {
-    let given = Given { map_free_vars, skip_tensor_content, ignore, include };
-    let (left, right, options) = read_pair(a, b, &given, Purpose::Question)?;
+#[inline]
+fn order<'py>(a: &Any<'py>, b: &Any<'py>, given: &Given<'_, 'py>) -> PyResult<i8> {
+    let (left, right, options) = read_pair(a, b, given, Purpose::Question)?;
     Ok(state::ask(a.py(), |arena| arena.compare(&left, &right, options))? as i8)
 }
 
-/// Return a `Mismatch` that says where two values first differ, or `None` if they are equal.
-#[pyfunction]
-#[pyo3(
-    signature = (a, b, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None),
-    text_signature = "(a, b, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None)"
-)]
-pub fn first_mismatch<'py>(
-    a: &Any<'py>,
-    b: &Any<'py>,
-    map_free_vars: Option<bool>,
-    skip_tensor_content: Option<bool>,
-    ignore: Option<&Any<'py>>,
-    include: Option<&Any<'py>>,
-) -> PyResult<Option<Any<'py>>> {
-    let (py, given) = (a.py(), Given { map_free_vars, skip_tensor_content, ignore, include });
-    let (left, right, options) = read_pair(a, b, &given, Purpose::Mismatch)?;
+fn mismatch<'py>(a: &Any<'py>, b: &Any<'py>, given: &Given<'_, 'py>) -> PyResult<Option<Any<'py>>> {
+    let py = a.py();
+    let (left, right, options) = read_pair(a, b, given, Purpose::Mismatch)?;
     let discard = |found: Option<Mismatch>, arena: &mut _| {
         found.into_iter().for_each(|found| found.release(arena))
     };
@@ -163,18 +165,21 @@ fn describe(py: Python<'_>, mismatch: Mismatch) -> PyResult<Any<'_>> {
 /// Raises `ValueError` on what has no stable identity.
 #[pyfunction]
 #[pyo3(
-    signature = (x, map_free_vars=None, *, ignore=None, include=None),
-    text_signature = "(x, map_free_vars=False, *, ignore=None, include=None)"
+    signature = (x, map_free_vars=None, *, ignore=None, include=None, commutative=None),
+    text_signature = "(x, map_free_vars=False, *, ignore=None, include=None, commutative=False)"
 )]
 pub fn fingerprint<'py>(
     x: &Any<'py>,
     map_free_vars: Option<bool>,
     ignore: Option<&Any<'py>>,
     include: Option<&Any<'py>>,
+    commutative: Option<bool>,
 ) -> PyResult<Bound<'py, PyBytes>> {
     let py = x.py();
-    let (term, settings) =
-        read_one(x, &Given { map_free_vars, skip_tensor_content: None, ignore, include })?;
+    let (term, settings) = read_one(
+        x,
+        &Given { map_free_vars, skip_tensor_content: None, ignore, include, commutative },
+    )?;
     require_content(&settings)?;
     let context: Vec<u8> = match settings.python_filter(py) {
         Some(filter) => filter.call_method0("stable_bytes")?.extract()?,
@@ -209,14 +214,20 @@ pub fn fingerprint<'py>(
 
 /// Return the free variables, in the order in which `map_free_vars` pairs them.
 #[pyfunction]
-#[pyo3(signature = (x, *, ignore=None, include=None))]
+#[pyo3(
+    signature = (x, *, ignore=None, include=None, commutative=None),
+    text_signature = "(x, *, ignore=None, include=None, commutative=False)"
+)]
 pub fn free_vars<'py>(
     x: &Any<'py>,
     ignore: Option<&Any<'py>>,
     include: Option<&Any<'py>>,
+    commutative: Option<bool>,
 ) -> PyResult<Vec<Any<'py>>> {
-    let (term, _) =
-        read_one(x, &Given { map_free_vars: None, skip_tensor_content: None, ignore, include })?;
+    let (term, _) = read_one(
+        x,
+        &Given { map_free_vars: None, skip_tensor_content: None, ignore, include, commutative },
+    )?;
     let variables = state::ask_or_discard(
         x.py(),
         |arena| arena.free_vars(&term),
@@ -230,8 +241,8 @@ pub fn free_vars<'py>(
 /// Return, for each item, the index of the first item that is structurally equal to it.
 #[pyfunction]
 #[pyo3(
-    signature = (items, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None),
-    text_signature = "(items, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None)"
+    signature = (items, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None, commutative=None),
+    text_signature = "(items, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None, commutative=False)"
 )]
 pub fn dedup<'py>(
     items: &Any<'py>,
@@ -239,9 +250,10 @@ pub fn dedup<'py>(
     skip_tensor_content: Option<bool>,
     ignore: Option<&Any<'py>>,
     include: Option<&Any<'py>>,
+    commutative: Option<bool>,
 ) -> PyResult<Vec<usize>> {
     let py = items.py();
-    let given = Given { map_free_vars, skip_tensor_content, ignore, include };
+    let given = Given { map_free_vars, skip_tensor_content, ignore, include, commutative };
     // An iterator runs code between items, which may change what it gave before.
     let is_settled = items.is_exact_instance_of::<pyo3::types::PyList>()
         || items.is_exact_instance_of::<pyo3::types::PyTuple>();

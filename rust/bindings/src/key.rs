@@ -25,8 +25,8 @@ pub struct StructuralKey {
 impl StructuralKey {
     #[new]
     #[pyo3(
-        signature = (x, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None),
-        text_signature = "(x, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None)"
+        signature = (x, map_free_vars=None, skip_tensor_content=None, *, ignore=None, include=None, commutative=None),
+        text_signature = "(x, map_free_vars=False, skip_tensor_content=False, *, ignore=None, include=None, commutative=False)"
     )]
     fn new<'py>(
         x: &Bound<'py, PyAny>,
@@ -34,9 +34,10 @@ impl StructuralKey {
         skip_tensor_content: Option<bool>,
         ignore: Option<&Bound<'py, PyAny>>,
         include: Option<&Bound<'py, PyAny>>,
+        commutative: Option<bool>,
     ) -> PyResult<Self> {
-        let settings =
-            Given { map_free_vars, skip_tensor_content, ignore, include }.resolve(x.py(), &[x])?;
+        let settings = Given { map_free_vars, skip_tensor_content, ignore, include, commutative }
+            .resolve(x.py(), &[x])?;
         let term = Reader::new(x.py(), Purpose::Key, settings).read(x)?;
         Ok(Self { term: GilCell::new(term), settings })
     }

@@ -134,16 +134,17 @@ impl Table {
 impl Table {
     /// The positional arguments are the subclass's business.
     #[new]
-    #[pyo3(signature = (*_args, map_free_vars=None, skip_tensor_content=None, ignore=None, include=None, **_kwargs))]
+    #[pyo3(signature = (*_args, map_free_vars=None, skip_tensor_content=None, ignore=None, include=None, commutative=None, **_kwargs))]
     fn new<'py>(
         _args: &Bound<'py, PyTuple>,
         map_free_vars: Option<bool>,
         skip_tensor_content: Option<bool>,
         ignore: Option<&Any<'py>>,
         include: Option<&Any<'py>>,
+        commutative: Option<bool>,
         _kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Self> {
-        let settings = Given { map_free_vars, skip_tensor_content, ignore, include }
+        let settings = Given { map_free_vars, skip_tensor_content, ignore, include, commutative }
             .resolve(_args.py(), &[])?;
         let entries = Entries {
             table: RefCell::new(DedupTable::new(settings.options)),

@@ -19,6 +19,7 @@ pub struct Given<'a, 'py> {
     pub skip_tensor_content: Option<bool>,
     pub ignore: Option<&'a Bound<'py, PyAny>>,
     pub include: Option<&'a Bound<'py, PyAny>>,
+    pub commutative: Option<bool>,
 }
 
 impl<'py> Given<'_, 'py> {
@@ -27,8 +28,11 @@ impl<'py> Given<'_, 'py> {
     #[inline]
     pub fn resolve(&self, py: Python<'py>, values: &[&Bound<'py, PyAny>]) -> PyResult<Settings> {
         let key = values.iter().find_map(|value| value.cast_exact::<StructuralKey>().ok());
-        let Settings { options, filter } =
-            key.map_or_else(Settings::default, |key| key.get().settings);
+        let inherited = key.map_or_else(Settings::default, |key| key.get().settings);
+        let Settings { options, filter } = inherited;
+        let may_change_filter = self.ignore.is_some()
+            || self.include.is_some()
+            || self.commutative.is_some_and(|commutative| commutative || filter.is_some());
         Ok(Settings {
             options: Options {
                 map_free_vars: self.map_free_vars.unwrap_or(options.map_free_vars),
@@ -36,16 +40,13 @@ impl<'py> Given<'_, 'py> {
                     .skip_tensor_content
                     .unwrap_or(options.skip_tensor_content),
             },
-            filter: if self.ignore.is_some() || self.include.is_some() {
-                self.filter(py)?
-            } else {
-                filter
-            },
+            filter: if may_change_filter { self.filter(py, &inherited)? } else { filter },
         })
     }
 
-    fn filter(&self, py: Python<'py>) -> PyResult<Option<FilterId>> {
-        let parsed = hooks::call(py, "parse_filter", (self.ignore, self.include))?;
+    fn filter(&self, py: Python<'py>, inherited: &Settings) -> PyResult<Option<FilterId>> {
+        let given = (self.ignore, self.include, self.commutative, inherited.python_filter(py));
+        let parsed = hooks::call(py, "parse_filter", given)?;
         let names = |list: &str| -> PyResult<Vec<FieldName>> {
             let fields: Vec<(Option<Bound<'_, PyAny>>, String)> =
                 parsed.getattr(list)?.extract()?;
@@ -55,7 +56,11 @@ impl<'py> Given<'_, 'py> {
                 .map(|(class, name)| FieldName { owner: class.map(token), name })
                 .collect())
         };
-        let filter = FieldFilter { ignore: names("ignore")?, include: names("include")? };
+        let filter = FieldFilter {
+            ignore: names("ignore")?,
+            include: names("include")?,
+            commutative: parsed.getattr("commutative")?.extract()?,
+        };
         Ok((filter != FieldFilter::default()).then(|| {
             state::with(py, |state| {
                 let id = state.arena.define_filter(filter);

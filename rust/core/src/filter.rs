@@ -1,4 +1,4 @@
-//! Leaving fields out, or taking ignored ones in, for one question.
+//! Leaving fields out, taking ignored ones in, or letting marked ones commute, for one question.
 //!
 //! A filter copies a term into schemas that have just the fields to compare. The visitors then need
 //! to know nothing of filters, and hash, equality, order and maps cannot disagree on one.
@@ -7,8 +7,8 @@ use hashbrown::HashMap;
 
 use crate::store::Id;
 use crate::{
-    Arena, Error, Failure, Field, Form, Identity, Importer, Kind, Opened, Peeked, Result, Role,
-    Schema, SchemaId, Source, Term, View,
+    Arena, Commutes, Error, Failure, Field, Form, Identity, Importer, Kind, Opened, Peeked, Result,
+    Role, Schema, SchemaId, Source, Term, View,
 };
 
 /// Selects a field of every type that has one of this name, or of one type and its subtypes.
@@ -33,6 +33,8 @@ pub struct FieldFilter {
     pub ignore: Vec<FieldName>,
     /// Fields to compare although they are declared ignored.
     pub include: Vec<FieldName>,
+    /// Whether the fields that are marked with [`Commutes`] match in any order.
+    pub commutative: bool,
 }
 
 impl FieldFilter {
@@ -109,6 +111,9 @@ impl Arena {
             .map(|&index| Field { ignored: false, ..schema.fields[index].clone() })
             .collect();
         for field in &mut fields {
+            if !filter.commutative {
+                field.commutes = Commutes::Never;
+            }
             if let Role::Binds(targets) = &mut field.role {
                 targets.retain(|target| {
                     kept.iter().any(|&index| schema.fields[index].name == *target)

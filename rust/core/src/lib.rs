@@ -58,7 +58,7 @@ pub use filter::{FieldFilter, FieldName, FilterId, Projector};
 pub use fingerprint::{FINGERPRINT_VERSION, Fingerprint, NamesUsed};
 pub use import::{Failure, Importer, Opened, Peeked, Source};
 pub use path::{Path, PathStep};
-pub use schema::{Field, Form, Kind, Role, Schema, SchemaId};
+pub use schema::{Commutes, Field, Form, Kind, Role, Schema, SchemaId};
 pub use tensor::{Bytes, ElementType, Tensor, TensorWork};
 pub use view::{Value, View};
 

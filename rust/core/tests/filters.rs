@@ -2,7 +2,8 @@
 
 use proptest::prelude::*;
 use structhash::{
-    Arena, Error, Field, FieldFilter, FieldName, FilterId, Options, Schema, SchemaId, Term,
+    Arena, Commutes, Error, Field, FieldFilter, FieldName, FilterId, Identity, Options, Schema,
+    SchemaId, Term,
 };
 
 use crate::common::generate::{Flavor, recipes};
@@ -11,7 +12,7 @@ use crate::common::*;
 fn filter(arena: &mut Arena, ignore: &[&str], include: &[&str]) -> FilterId {
     let [ignore, include] =
         [ignore, include].map(|names| names.iter().map(|&name| name.into()).collect());
-    arena.define_filter(FieldFilter { ignore, include })
+    arena.define_filter(FieldFilter { ignore, include, commutative: false })
 }
 
 fn equal_under(arena: &mut Arena, terms: [&Term; 2], filter: FilterId) -> structhash::Result<bool> {
@@ -65,7 +66,7 @@ fn including_wins_and_an_owner_selects_its_subtypes() {
         [[&no, &no], [&yes, &no], [&no, &yes]].map(|fields| arena.node(schema, &fields).unwrap());
     let mut owned = |owner| {
         let ignore = vec![FieldName { owner: Some(owner), name: "axis".into() }];
-        arena.define_filter(FieldFilter { ignore, include: vec![] })
+        arena.define_filter(FieldFilter { ignore, ..Default::default() })
     };
     let cases = [
         (owned(2), [true, true]),
@@ -93,5 +94,28 @@ fn what_cannot_be_filtered_is_refused() {
     assert_eq!(arena.view(&copy).unfiltered().address(), arena.view(&term).address());
     assert!(matches!(arena.filtered(&copy, plain), Err(Error::Schema(_))));
     [opaque, term, copy].into_iter().for_each(|term| arena.release(term));
+    assert_empty(&arena);
+}
+
+#[test]
+fn marked_sequences_commute_only_under_a_commutative_filter() {
+    let mut arena = Arena::new();
+    let fields = [Field::new("args").commutes(Commutes::If("flag".into())), Field::new("flag")];
+    let schema = arena.define(Schema::record("Op", fields)).unwrap();
+    let commuting = arena.define_filter(FieldFilter { commutative: true, ..Default::default() });
+    let plain = filter(&mut arena, &[], &[]);
+    let [x, y] = ["x", "y"].map(|text| arena.str(text).unwrap());
+    for (sequence, flag) in
+        [(SchemaId::TUPLE, true), (SchemaId::LIST, true), (SchemaId::TUPLE, false)]
+    {
+        let [a, b] = [[&x, &y], [&y, &x]].map(|items| {
+            let fields = [arena.node(sequence, &items).unwrap(), arena.bool(flag)];
+            arena.build(schema, Identity::Fresh, fields).unwrap()
+        });
+        assert_eq!(equal_under(&mut arena, [&a, &b], commuting), Ok(flag));
+        assert_eq!(equal_under(&mut arena, [&a, &b], plain), Ok(false));
+        [a, b].into_iter().for_each(|term| arena.release(term));
+    }
+    [x, y].into_iter().for_each(|term| arena.release(term));
     assert_empty(&arena);
 }

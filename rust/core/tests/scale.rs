@@ -57,7 +57,7 @@ fn a_million_deep_chain_fits_a_small_stack() {
         assert_eq!(mismatch.path.0.len(), DEPTH);
         mismatch.release(arena);
 
-        let filter = FieldFilter { ignore: vec!["type".into()], include: vec![] };
+        let filter = FieldFilter { ignore: vec!["type".into()], ..Default::default() };
         let filter = arena.define_filter(filter);
         let copies = [&a, &b].map(|term| arena.filtered(term, filter).unwrap());
         assert_eq!(arena.equal(&copies[0], &copies[1], Options::EXACT), Ok(true));

@@ -105,7 +105,7 @@ class Operation:
     """
 
     opcode: str
-    operands: Sequence[Value] = ()
+    operands: Sequence[Value] = field(commutative="commutative", default=())
     results: Sequence[Value] = field(defines=True, default=())
     properties: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
     attributes: Mapping[str, Any] = field(default_factory=dict, kw_only=True)

@@ -5,7 +5,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
-use structhash::{Field, Kind, Role, Schema, SchemaId};
+use structhash::{Commutes, Field, Kind, Role, Schema, SchemaId};
 
 use super::layout::InstancePlan;
 use crate::errors::from_core;
@@ -105,6 +105,8 @@ struct FieldSpec {
     ignore: bool,
     binds: Option<Vec<String>>,
     defines: Option<String>,
+    commutative: bool,
+    commutative_if: Option<String>,
 }
 
 pub fn define_schema(class: &Bound<'_, PyType>, spec: &Bound<'_, PyAny>) -> PyResult<SchemaId> {
@@ -115,14 +117,16 @@ pub fn define_schema(class: &Bound<'_, PyType>, spec: &Bound<'_, PyAny>) -> PyRe
         "singleton" => Kind::Singleton,
         _ => Kind::Tree,
     };
-    let fields = fields.into_iter().map(|FieldSpec { name, ignore, binds, defines }| {
+    let fields = fields.into_iter().map(|spec| {
+        let FieldSpec { name, ignore, binds, defines, commutative, commutative_if } = spec;
         let role = match (binds, defines.as_deref()) {
             (Some(targets), _) => Role::Binds(targets),
             (None, Some("outer")) => Role::DefinesOuter,
             (None, Some(_)) => Role::Defines,
             (None, None) => Role::Plain,
         };
-        Field { name, role, ignored: ignore }
+        let always = if commutative { Commutes::Always } else { Commutes::Never };
+        Field { name, role, ignored: ignore, commutes: commutative_if.map_or(always, Commutes::If) }
     });
     let lineage = class.mro().iter().map(|base| base.as_ptr().addr() as u64).collect();
     let schema = Schema { kind, scope, lineage, ..Schema::record(name, fields) };

@@ -1,5 +1,6 @@
 //! Building nodes. Each gets its name-blind hash and its flags here, from its children's alone.
 
+mod commuted;
 mod definitions;
 mod leaves;
 mod outline;
@@ -88,6 +89,9 @@ impl Arena {
         match form {
             _ if id == SchemaId::SYMBOL && !children.iter().copied().all(is_str) => {
                 Err(Error::Schema("a symbol's name is a string".into()))
+            }
+            Form::Record if !self.store.schemas[id].commuting.is_empty() => {
+                self.write_commuted(id, identity, children)
             }
             Form::Record => self.store.write_record(id, identity, children),
             Form::Scalar | Form::Tensor => Err(Error::Schema(format!("{} has no fields", name()))),

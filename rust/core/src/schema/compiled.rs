@@ -6,7 +6,7 @@ use std::ops::Range;
 use hashbrown::{HashMap, HashSet};
 use twox_hash::XxHash3_64;
 
-use super::{Field, Form, Kind, Role, Schema, SchemaId};
+use super::{Field, Form, Kind, Role, Schema, SchemaId, commuting};
 use crate::store::FLAG_BITS;
 use crate::{Error, Result};
 
@@ -74,6 +74,8 @@ pub(crate) struct Compiled {
     pub is_named: bool,
     /// Whether a filter made it. Its one ignored child is then the node that was filtered.
     pub is_filtered: bool,
+    /// The children that become bags, each with the child that must be true. Only after a filter.
+    pub commuting: Vec<(usize, Option<usize>)>,
     /// Empty if no field has a role.
     pub steps: Vec<Step>,
     pub binds: bool,
@@ -101,16 +103,19 @@ impl Compiled {
         let steps = compile_steps(&compared, declared.scope);
         let signature = signature(&declared, &compared);
         let ignored = stored_order.len() - compared.len();
+        let commuting = if is_filtered { commuting::slots(&compared) } else { Vec::new() };
         Self {
             form: declared.form,
             compared: compared.len(),
             ignored,
             is_simple: steps.is_empty()
+                && commuting.is_empty()
                 && declared.kind == Kind::Tree
                 && matches!(declared.form, Form::Record | Form::Sequence)
                 && stored_order.is_sorted(),
             is_named: matches!(declared.kind, Kind::Var | Kind::Dag),
             is_filtered,
+            commuting,
             binds: steps.iter().any(|step| matches!(step, Step::Unbind)),
             introducers: (0..compared.len()).filter(|&i| compared[i].role != Role::Plain).collect(),
             seed: XxHash3_64::oneshot(&signature),
@@ -201,6 +206,7 @@ fn validate(schema: &Schema) -> Result<()> {
     if schema.kind == Kind::Singleton && schema.scope {
         return invalid("a singleton is never read, so it cannot be a scope".into());
     }
+    commuting::check(schema).or_else(invalid)?;
     let mut names = HashSet::new();
     if let Some(field) = schema.fields.iter().find(|field| !names.insert(&field.name)) {
         return invalid(format!("there are two fields named {:?}", field.name));

@@ -1,5 +1,6 @@
 //! Declaring node types: their fields, and the role that each field plays.
 
+mod commuting;
 mod compiled;
 
 pub(crate) use compiled::{Compiled, Modes, Schemas, Site, Step};
@@ -116,6 +117,19 @@ pub enum Role {
     DefinesOuter,
 }
 
+/// When a [commutative filter](crate::FieldFilter::commutative) lets the items of the sequence in a
+/// field match in any order. No other question reads it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Commutes {
+    /// Their order always counts.
+    #[default]
+    Never,
+    /// In every node.
+    Always,
+    /// In the nodes whose field of this name is compared, and is `true`.
+    If(String),
+}
+
 /// One field of a record.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Field {
@@ -125,12 +139,14 @@ pub struct Field {
     pub role: Role,
     /// Whether it is stored but not compared.
     pub ignored: bool,
+    /// Whether its items may match in any order.
+    pub commutes: Commutes,
 }
 
 impl Field {
     /// A plain, compared field.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), role: Role::Plain, ignored: false }
+        Self { name: name.into(), role: Role::Plain, ignored: false, commutes: Commutes::Never }
     }
 
     /// Leaves the field out of hash and equality.
@@ -141,6 +157,11 @@ impl Field {
     /// Gives the field a role.
     pub fn role(self, role: Role) -> Self {
         Self { role, ..self }
+    }
+
+    /// Marks a field that holds a sequence as commutative.
+    pub fn commutes(self, commutes: Commutes) -> Self {
+        Self { commutes, ..self }
     }
 
     /// Gives the field [`Role::Binds`].
