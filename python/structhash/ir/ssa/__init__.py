@@ -1,5 +1,6 @@
 """SSA with regions: operations, blocks, functions and modules."""
 
+from structhash.ir.ssa.builder import Builder, OpenBlock, splat
 from structhash.ir.ssa.nodes import (
     ALLOCATES,
     CALL,
@@ -25,6 +26,7 @@ from structhash.ir.ssa.nodes import (
     TensorType,
     Value,
 )
+from structhash.ir.ssa.printer import to_text
 
 __all__ = [
     "ALLOCATES",
@@ -38,16 +40,20 @@ __all__ = [
     "RETURN",
     "WRITES",
     "Block",
+    "Builder",
     "Definition",
     "Function",
     "FunctionType",
     "Global",
     "Label",
     "Module",
+    "OpenBlock",
     "Operation",
     "Region",
     "Symbol",
     "SymbolPath",
     "TensorType",
     "Value",
+    "splat",
+    "to_text",
 ]
