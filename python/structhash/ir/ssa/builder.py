@@ -65,18 +65,21 @@ class Builder:
     """
 
     def __init__(self, *arguments: Any) -> None:
-        self._blocks: list[OpenBlock] = []
+        self._blocks: dict[OpenBlock, None] = {}  # An ordered set.
         self._current = self.block(*arguments)
         self.arguments = self._current.arguments
         self.symbol = Symbol()
 
     def block(self, *arguments: Any, hint: str | None = None) -> OpenBlock:
         """Add a block with arguments of these types. Call `switch_to` to write in it."""
-        self._blocks.append(OpenBlock(_values(arguments), hint))
-        return self._blocks[-1]
+        block = OpenBlock(_values(arguments), hint)
+        self._blocks[block] = None
+        return block
 
     def switch_to(self, block: OpenBlock) -> tuple[Value, ...]:
         """Write at the end of `block` from now on, and return its arguments."""
+        if block not in self._blocks:
+            raise ValueError("the block belongs to another builder")
         self._current = block
         return block.arguments
 
