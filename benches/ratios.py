@@ -13,6 +13,7 @@ from harness import TABLE_HEAD, table_line
 # Each module has a function `cases(quick: bool) -> Iterator[Case]`.
 TOPICS = [
     "cases_core",
+    "cases_ir",
 ]
 
 
