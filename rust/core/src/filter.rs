@@ -5,7 +5,7 @@
 
 use hashbrown::HashMap;
 
-use crate::store::Id;
+use crate::store::{Id, Tag};
 use crate::{
     Arena, Commutes, Error, Failure, Field, Form, Identity, Importer, Kind, Opened, Peeked, Result,
     Role, Schema, SchemaId, Source, Term, View,
@@ -186,8 +186,10 @@ impl Source for Projection<'_> {
             if schema == SchemaId::OPAQUE {
                 return Err(Error::Opaque);
             }
-            if self.arena.schema(schema).kind != Kind::Singleton {
-                let may_recur = id.is_open() || self.arena.store.cell(id).references > 1;
+            let (declared, cell) = (self.arena.schema(schema), self.arena.store.cell(id));
+            let is_empty_collection = declared.form != Form::Record && cell.len == 0;
+            if declared.kind != Kind::Singleton && !is_empty_collection {
+                let may_recur = id.tag() == Tag::Named || cell.references > 1;
                 return Ok(Peeked::Object(may_recur.then_some(id.0 as usize), (id, schema)));
             }
         }
