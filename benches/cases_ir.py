@@ -13,6 +13,8 @@ from structhash.ir import ssa, tir
 Step = tuple[str, int, int]
 """An opcode and the positions of its operands, or `arith.constant`, a number and 0."""
 
+Shape = tuple[int, ...]
+
 CONSTANT = "arith.constant"
 OPCODES = ("arith.addi", "arith.muli", "arith.subi", "arith.xori", CONSTANT)
 REPEATS = 9
@@ -21,6 +23,7 @@ REPEATS = 9
 def cases(quick: bool) -> Iterator[Case]:
     for size in (1_000, 10_000) if quick else (1_000, 10_000, 100_000):
         yield Case(f"SSA function, {size:,} operations", partial(ssa_rows, size))
+        yield Case(f"SSA function on tensors, {size:,} operations", partial(ssa_rows, size, (4, 8)))
     for count in (10, 100) if quick else (10, 100, 1_000):
         yield Case(f"tir, {count:,} loop nests", partial(tir_rows, count))
 
@@ -40,12 +43,15 @@ def program(size: int) -> list[Step]:
     return steps
 
 
-def ssa_function(steps: list[Step]) -> ssa.Function:
-    builder = ssa.Builder("i32", "i32")
+def ssa_function(steps: list[Step], shape: Shape) -> ssa.Function:
+    value_type = ssa.TensorType("i32", shape) if shape else "i32"
+    builder = ssa.Builder(value_type, value_type)
     values = list(builder.arguments)
     for opcode, a, b in steps:
         if opcode == CONSTANT:
-            values.append(builder.constant(a, "i32"))
+            values.append(
+                builder.constant(ssa.splat(a, shape, "int32") if shape else a, value_type)
+            )
         else:
             commutative = opcode != "arith.subi"
             values.append(
@@ -57,23 +63,24 @@ def ssa_function(steps: list[Step]) -> ssa.Function:
     return builder.function("f")
 
 
-def mlir_text(steps: list[Step]) -> str:
-    lines = [
-        f"%v{number} = {opcode} {a if opcode == CONSTANT else f'%v{a}, %v{b}'} : i32"
-        for number, (opcode, a, b) in enumerate(steps, start=2)
-    ]
-    head = "func.func @f(%v0: i32, %v1: i32) -> i32 {"
-    return "\n".join([head, *lines, f"return %v{len(steps) + 1} : i32", "}"])
+def mlir_text(steps: list[Step], shape: Shape) -> str:
+    value_type = f"tensor<{'x'.join(map(str, shape))}xi32>" if shape else "i32"
+    lines = [f"func.func @f(%v0: {value_type}, %v1: {value_type}) -> {value_type} {{"]
+    for number, (opcode, a, b) in enumerate(steps, start=2):
+        literal = f"dense<{a}>" if shape else a
+        operands = literal if opcode == CONSTANT else f"%v{a}, %v{b}"
+        lines.append(f"%v{number} = {opcode} {operands} : {value_type}")
+    return "\n".join([*lines, f"return %v{len(steps) + 1} : {value_type}", "}"])
 
 
-def ssa_rows(size: int) -> Iterator[Row]:
+def ssa_rows(size: int, shape: Shape = ()) -> Iterator[Row]:
     from iree.compiler import ir
 
     steps = program(size)
     programs = steps, steps, [*steps[:-1], (CONSTANT, 1000, 0)]
     context = ir.Context()
-    a, b, other = map(ssa_function, programs)
-    modules = [ir.Module.parse(mlir_text(steps), context) for steps in programs]
+    a, b, other = (ssa_function(steps, shape) for steps in programs)
+    modules = [ir.Module.parse(mlir_text(steps, shape), context) for steps in programs]
     x, y, z = (module.operation for module in modules)
     flags = ir.OperationEquivalenceFlags
     in_order = flags.IGNORE_LOCATIONS | flags.IGNORE_COMMUTATIVITY
