@@ -68,6 +68,9 @@ impl Tensor {
 
     /// Whether it has elements and they are all the same, however they are stored.
     pub fn is_splat(&self) -> bool {
+        if let [(len, 0)] = *self.axes {
+            return len > 0;
+        }
         if self.len == 0 || self.element(0) != self.element(self.len - 1) {
             return false;
         }
