@@ -111,7 +111,9 @@ fn is_only_a_name(store: &Store, id: Id, cell: Cell<'_>) -> bool {
 /// The sites of a cell's children, if it can be inlined.
 fn inline_as(store: &Store, id: Id, cell: Cell<'_>, site: Site) -> Option<Modes> {
     // Inlining only what has one parent keeps all outlines together as small as the cells.
-    if id.tag() == Tag::Named || cell.is_large() || cell.has(flag::SHARED) {
+    // Types and empty collections are nearly always shared, and are tiny enough to repeat.
+    let is_tiny = !id.is_open() && cell.bits & flag::SIZE <= 8;
+    if id.tag() == Tag::Named || cell.is_large() || cell.has(flag::SHARED) && !is_tiny {
         return None;
     }
     if !cell.has(flag::SPECIAL) {
