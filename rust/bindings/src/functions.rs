@@ -111,8 +111,10 @@ pair_function! {
 
 #[inline]
 fn are_equal<'py>(a: &Any<'py>, b: &Any<'py>, given: &Given<'_, 'py>) -> PyResult<bool> {
-    let (left, right, options) = read_pair(a, b, given, Purpose::Question)?;
-    state::ask(a.py(), |arena| arena.equal(&left, &right, options))
+    let settings = given.resolve(a.py(), &[a, b])?;
+    let terms = Reader::new(a.py(), Purpose::Question, settings).read_for_equality([a, b])?;
+    let Some([left, right]) = &terms else { return Ok(false) };
+    state::ask(a.py(), |arena| arena.equal(left, right, settings.options))
 }
 
 #[inline]

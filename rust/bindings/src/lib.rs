@@ -43,6 +43,7 @@ mod _core {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        state::initialize(module.py());
         module.add("Handle", handle::create_type(module.py())?)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }

@@ -4,7 +4,7 @@
 //! may run while it is borrowed**, since that could re-enter or switch threads. Dropping an object
 //! or allocating a container can run code, so neither happens inside [`with`].
 
-use std::cell::{LazyCell, RefCell};
+use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 
 use hashbrown::HashMap;
@@ -62,14 +62,20 @@ pub struct State {
     pub cache: Cache,
 }
 
-static STATE: GilCell<LazyCell<RefCell<State>>> = GilCell::new(LazyCell::new(Default::default));
+static STATE: GilCell<RefCell<Option<State>>> = GilCell::new(RefCell::new(None));
 
 /// References that were given up while the state was borrowed.
 static GRAVEYARD: GilCell<RefCell<Vec<Py<PyAny>>>> = GilCell::new(RefCell::new(Vec::new()));
 
 #[inline(always)]
 pub fn with<T>(py: Python<'_>, use_state: impl FnOnce(&mut State) -> T) -> T {
-    use_state(&mut STATE.get(py).borrow_mut())
+    let mut state = STATE.get(py).borrow_mut();
+    // SAFETY: `initialize` runs before the module has anything else to call.
+    use_state(unsafe { state.as_mut().unwrap_unchecked() })
+}
+
+pub fn initialize(py: Python<'_>) {
+    STATE.get(py).borrow_mut().get_or_insert_default();
 }
 
 #[inline(always)]

@@ -111,12 +111,35 @@ impl<'py> Reader<'py> {
         kept.map(Owned::new).map_err(crate::errors::from_core)
     }
 
+    /// Terms that are equal exactly when the objects are, or `None` if those plainly differ.
+    #[inline]
+    pub fn read_for_equality(
+        &mut self,
+        objects: [&Bound<'py, PyAny>; 2],
+    ) -> PyResult<Option<[Owned; 2]>> {
+        if let Some(first) = self.objects.quick_term(objects[0].as_borrowed()) {
+            return Ok(Some([Owned::new(first), self.read(objects[1])?]));
+        }
+        let roots = objects.map(|object| Item { object: object.into(), mode: Mode::Plain });
+        let (importer, objects) = self.importer();
+        match importer.import_in_step(objects, roots) {
+            Ok(terms) => Ok(terms.map(|terms| terms.map(Owned::new))),
+            Err(failure) => Err(failure.error.at(objects.py, "", &failure.path)),
+        }
+    }
+
+    fn importer(&mut self) -> (&mut Importer<Item>, &mut Objects<'py>) {
+        let spare = || {
+            state::with(self.objects.py, |state| state.cache.importer.take()).unwrap_or_default()
+        };
+        (self.importer.get_or_insert_with(spare), &mut self.objects)
+    }
+
     fn import(&mut self, object: &Bound<'py, PyAny>) -> Result<Owned, Failure<ReadError>> {
-        let spare =
-            || state::with(object.py(), |state| state.cache.importer.take()).unwrap_or_default();
         let mode = if self.objects.purpose == Purpose::Node { Mode::Frozen } else { Mode::Plain };
         let root = Item { object: object.into(), mode };
-        self.importer.get_or_insert_with(spare).import(&mut self.objects, root).map(Owned::new)
+        let (importer, objects) = self.importer();
+        importer.import(objects, root).map(Owned::new)
     }
 
     /// Forgets the objects read so far, so that they are read afresh if met again.

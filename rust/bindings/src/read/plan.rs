@@ -1,5 +1,7 @@
 //! How to read each type. `structhash._plans` decides; this keeps the decisions.
 
+use std::num::NonZero;
+
 use hashbrown::HashMap;
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
@@ -32,12 +34,22 @@ pub enum Plan {
 
 /// Plans are never freed, so that a read in progress survives a call of `register`.
 #[derive(Default)]
-pub struct Plans(HashMap<usize, (&'static Plan, &'static Object)>);
+pub struct Plans {
+    all: HashMap<usize, (&'static Plan, &'static Object)>,
+    /// The types last looked up, by a few bits of their addresses.
+    recent: [[Option<(NonZero<usize>, &'static Plan)>; 16]; 16],
+}
 
 impl Plans {
     #[inline(always)]
-    pub fn get(&self, class: *mut ffi::PyTypeObject) -> Option<&'static Plan> {
-        self.0.get(&class.addr()).map(|&(plan, _)| plan)
+    pub fn get(&mut self, class: *mut ffi::PyTypeObject) -> Option<&'static Plan> {
+        let address = NonZero::new(class.addr())?;
+        let slot = (address.get() as u32).wrapping_mul(0x9e37_79b9) >> 24;
+        let recent = &mut self.recent.as_flattened_mut()[slot as usize];
+        if recent.is_none_or(|(known, _)| known != address) {
+            *recent = Some((address, self.all.get(&address.get())?.0));
+        }
+        recent.map(|(_, plan)| plan)
     }
 }
 
@@ -49,7 +61,8 @@ pub fn forget_plans(owner: &Bound<'_, PyType>) {
         ffi::PyType_IsSubtype(planned.as_ptr().cast(), owner.as_type_ptr()) != 0
     };
     state::with(owner.py(), |state| {
-        state.cache.plans.0.retain(|_, (_, planned)| !is_affected(planned))
+        state.cache.plans.all.retain(|_, (_, planned)| !is_affected(planned));
+        state.cache.plans.recent = Default::default();
     });
 }
 
@@ -80,7 +93,7 @@ impl Plan {
             }
         };
         let entry = (&*Box::leak(Box::new(plan)), &*Box::leak(Box::new(Object::from(class))));
-        state::with(py, |state| state.cache.plans.0.insert(class.as_ptr().addr(), entry));
+        state::with(py, |state| state.cache.plans.all.insert(class.as_ptr().addr(), entry));
         Ok(entry.0)
     }
 

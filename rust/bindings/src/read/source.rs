@@ -40,6 +40,8 @@ pub struct Objects<'py> {
     pub purpose: Purpose,
     settings: Settings,
     projector: Option<Box<Projector>>,
+    /// What getters returned. This stands in for a parent's reference when those are counted.
+    computed: Vec<Object>,
     opened: u32,
     has_met_identity: bool,
 }
@@ -47,10 +49,19 @@ pub struct Objects<'py> {
 impl<'py> Objects<'py> {
     #[inline]
     pub fn new(py: Python<'py>, purpose: Purpose, settings: Settings) -> Self {
-        Self { py, purpose, settings, projector: None, opened: 0, has_met_identity: false }
+        Self {
+            py,
+            purpose,
+            settings,
+            projector: None,
+            computed: Vec::new(),
+            opened: 0,
+            has_met_identity: false,
+        }
     }
 
     pub fn forget(&mut self) {
+        self.computed.clear();
         if let Some(mut projector) = self.projector.take() {
             self.with_arena(|arena| projector.clear(arena));
         }
@@ -155,6 +166,7 @@ impl<'py> Objects<'py> {
                 };
                 if layout.places.iter().any(stands_in) {
                     child.object = (&child.object.bind(self.py).call1((object,))?).into();
+                    self.computed.push(child.object.clone());
                 }
             }
         }

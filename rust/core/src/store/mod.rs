@@ -133,6 +133,12 @@ impl Store {
         u64::from(tail[0]) | u64::from(tail[1]) << 32
     }
 
+    /// Whether two different ids are unequal in any context, as far as their headers tell.
+    #[inline]
+    pub fn plainly_differ(&self, a: Id, b: Id) -> bool {
+        a.is_immediate() || b.is_immediate() || self.cell(a).hash != self.cell(b).hash
+    }
+
     pub fn tensor(&self, cell: Cell<'_>) -> &Arc<Tensor> {
         &self.tensors[cell.body[0] as usize]
     }

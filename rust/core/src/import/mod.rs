@@ -4,6 +4,8 @@
 //! and the importer keeps the sharing, follows any depth and tells a cycle through a variable from
 //! a plain one.
 
+mod in_step;
+
 use hashbrown::HashMap;
 
 use crate::store::Id;
