@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use pyo3::exceptions::{PyException, PyKeyError, PyRuntimeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyDict, PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use structhash::{DedupTable, Options, Slot, Term};
 
@@ -212,6 +212,8 @@ impl Table {
 
     fn _add_all(&self, keys: &Any<'_>) -> PyResult<()> {
         let (py, none) = (keys.py(), keys.py().None().into_bound(keys.py()));
+        let known = keys.cast_exact::<PyList>().map_or(0, |keys| keys.len());
+        self.entries.get(py).table.borrow_mut().reserve(known.min(1 << 16));
         keys.try_iter()?.try_for_each(|key| {
             let key = key?;
             self.find_or_insert(py, &*self.snapshot(&key)?, &key, &none)?;

@@ -61,6 +61,12 @@ impl<V> DedupTable<V> {
         Self { options, entries, buckets, splits, ends: [NONE; 2] }
     }
 
+    /// Makes room for this many more entries.
+    pub fn reserve(&mut self, additional: usize) {
+        self.entries.reserve(additional);
+        self.buckets.reserve(additional);
+    }
+
     /// The number of entries.
     pub fn len(&self) -> usize {
         self.entries.len()

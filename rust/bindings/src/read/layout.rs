@@ -36,6 +36,8 @@ pub struct Layout {
     /// The fields that are not ignored.
     pub compared: Vec<usize>,
     pub has_getters: bool,
+    /// The positions of the leading fields that are attributes, as nearly all are.
+    attributes: Vec<usize>,
     /// Stands for a slot that is not set.
     absent: Object,
 }
@@ -69,8 +71,13 @@ impl Instance {
     pub unsafe fn field(&self, field: usize) -> Option<Object> {
         // SAFETY: `Layout::new` checked each place against the type and the number of attributes.
         unsafe {
+            let attribute = |position: usize| *self.values.0.add(position * self.values.1);
+            // Tested apart, since a jump table is mispredicted far more often.
+            if let Some(&position) = self.layout.attributes.get(field) {
+                return Some(Object::from_borrowed(attribute(position)));
+            }
             let value = match self.layout.places[field] {
-                Place::Attribute(position) => *self.values.0.add(position * self.values.1),
+                Place::Attribute(position) => attribute(position),
                 Place::Slot(offset) => *self.object.byte_offset(offset).cast::<Pointer>(),
                 Place::Item(_, len) if len != ffi::Py_SIZE(self.object) => return None,
                 Place::Item(index, _) => ffi::PyTuple_GET_ITEM(self.object, index),
@@ -189,6 +196,10 @@ impl Layout {
             schema,
             compared: (0..places.len()).filter(|&field| !fields[field].ignored).collect(),
             has_getters: places.iter().any(|place| matches!(place, Place::Getter(_))),
+            attributes: places
+                .iter()
+                .map_while(|place| if let Place::Attribute(at) = place { Some(*at) } else { None })
+                .collect(),
             absent: (&hooks::get(py, "ABSENT")?).into(),
             places,
         })

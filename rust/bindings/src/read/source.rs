@@ -1,9 +1,9 @@
 //! Python's objects as a graph that the core can import.
 
-use pyo3::Borrowed;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
+use pyo3::{Borrowed, ffi};
 use structhash::{Arena, Identity, Kind, Opened, Peeked, Projector, SchemaId, Source, Term};
 
 use super::layout::{Instance, Place};
@@ -256,9 +256,13 @@ impl Source for Objects<'_> {
                 SchemaId::TUPLE
             }
             Plan::List => {
-                children.extend(
-                    object.cast::<PyList>().map_err(PyErr::from)?.iter().map(|item| child(&item)),
-                );
+                let list = object.as_ptr();
+                // SAFETY: only `list` has this plan, and taking references runs no code.
+                children.extend((0..unsafe { ffi::PyList_GET_SIZE(list) }).map(|index| Item {
+                    // SAFETY: as above, so the index is still in range.
+                    object: unsafe { Object::from_borrowed(ffi::PyList_GET_ITEM(list, index)) },
+                    mode: item.mode,
+                }));
                 if item.mode == Mode::Frozen { SchemaId::TUPLE } else { SchemaId::LIST }
             }
             Plan::Dict => {

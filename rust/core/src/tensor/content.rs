@@ -12,7 +12,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use twox_hash::XxHash3_64;
 
 use super::Tensor;
-use crate::hash::mix;
 
 /// Part of the fingerprint format.
 const BLOCK_BYTES: usize = 1 << 18;
@@ -21,6 +20,8 @@ const BLOCK_STRINGS: usize = 1 << 12;
 const BLOCKS_PER_THREAD: usize = 8;
 const MAX_THREADS: usize = 8;
 const SAMPLES: usize = 4;
+
+type Sample = [[u8; 8]; SAMPLES];
 
 /// A value computed once. Racing threads store the same words, and there is no lock for `fork` to
 /// leave held.
@@ -44,6 +45,8 @@ impl<const WORDS: usize> Cached<WORDS> {
 
 #[derive(Default)]
 pub(super) struct Digests {
+    /// Set aside when the tensor is copied, which saves a map a cache miss for each element.
+    pub sample: Option<Sample>,
     hash: Cached<1>,
     digest: Cached<4>,
 }
@@ -84,20 +87,20 @@ impl Tensor {
         })
     }
 
-    /// A hash of a few elements, the first and the last among them.
+    /// The leading bytes of a few elements, the first and the last among them.
+    pub(super) fn sample(&self) -> Sample {
+        let (mut sample, mut buffer) = (Sample::default(), Vec::new());
+        for (position, bytes) in sample.iter_mut().enumerate().take(self.len) {
+            let index = (self.len - 1) - (self.len - 1) / (SAMPLES - 1) * position;
+            let index = if position == SAMPLES - 1 { 0 } else { index };
+            let element = self.elements(index..index + 1, &mut buffer);
+            bytes.iter_mut().zip(element).for_each(|(byte, stored)| *byte = *stored);
+        }
+        sample
+    }
+
     pub(crate) fn sample_hash(&self) -> u64 {
-        let (count, mut buffer) = (self.len.min(SAMPLES), Vec::new());
-        let step = self.len / count.max(1);
-        let indices =
-            (0..count).map(|sample| if sample + 1 == count { self.len - 1 } else { sample * step });
-        let (bytes, size) = (self.as_bytes(), self.element.size());
-        indices.fold(0, |hash, index| {
-            let element = match bytes {
-                Some(bytes) => &bytes[index * size..][..size],
-                None => self.elements(index..index + 1, &mut buffer),
-            };
-            mix(hash, XxHash3_64::oneshot(element))
-        })
+        XxHash3_64::oneshot(self.digests.sample.unwrap_or_else(|| self.sample()).as_flattened())
     }
 
     pub(super) fn has_hash(&self) -> bool {

@@ -250,7 +250,10 @@ impl Tensor {
         let stored = self.stored_part();
         let strides = broadcast_strides(&self.shape, &stored.shape, self.element.size())?;
         let element = ElementType::canonical(&self.element);
-        Self::strided(element, &self.shape, &strides, Arc::new(stored.to_bytes()?), 0)
+        let mut copy =
+            Self::strided(element, &self.shape, &strides, Arc::new(stored.to_bytes()?), 0)?;
+        copy.digests.sample = Some(copy.sample());
+        Ok(copy)
     }
 
     fn position(&self, mut index: usize) -> usize {
