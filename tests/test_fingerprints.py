@@ -27,6 +27,11 @@ def function(ir):
     return ir.Function((x,), (ir.Define(y, ir.Op("add", (x, draw, draw))), ir.Lam(x, (x, y))))
 
 
+def typed(shape):
+    x = Nodes.Var("x", shape)
+    return Nodes.Lam(x, (x, x, shape))
+
+
 SAMPLES = {
     "none": lambda: None,
     "scalars": lambda: (True, -1, 2**70, -0.0, 1j, "\xe9\ud800", b"\0"),
@@ -41,6 +46,8 @@ SAMPLES = {
     "splat": lambda: np.broadcast_to(np.int16(7), (4, 5)),
     "bfloat16": lambda: np.arange(3).astype(ml_dtypes.bfloat16),
     "strings": lambda: np.array(["a", "bc"], object),
+    "sizes around a summary": lambda: [(tuple(range(n)), "x" * 4 * n) for n in range(40)],
+    "types around a summary": lambda: [typed(tuple(range(n))) for n in range(40)],
     "nodes": lambda: function(Nodes),
     "foreign": lambda: function(Foreign),
     "ast": lambda: ast.parse("x + 1", mode="eval"),

@@ -90,7 +90,7 @@ def _encoding(dtype: np.dtype[Any]) -> Encoding:
     if dtype.type.__module__.startswith("ml_dtypes") and "int" in dtype.name:
         import ml_dtypes
 
-        bits = ml_dtypes.iinfo(dtype).bits
+        bits = ml_dtypes.iinfo(dtype).bits  # type: ignore[no-untyped-call]
     elif dtype.type.__name__.endswith("longdouble") and np.finfo(dtype).nmant == 63:
         bits = 80
     is_big = dtype.byteorder == ">" or (dtype.byteorder == "=" and sys.byteorder == "big")

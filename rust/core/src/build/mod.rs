@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 pub(crate) use outline::{Hole, Outliner};
 
 use crate::hash::{immediate_hash, mix};
+use crate::schema::Modes;
 use crate::store::{HEADER_WORDS, Header, Id, Identities, Nesting, Store, Tag, Who, flag};
 use crate::{Arena, Error, Form, Kind, Result, SchemaId, Term};
 
@@ -71,6 +72,8 @@ impl Arena {
         let is_sequence = schema.form == Form::Sequence;
         let built = if schema.is_simple && (is_sequence || children.len() == schema.compared) {
             self.write_simple(id, children, schema.ignored, is_kept)
+        } else if let Some(modes) = schema.flat_modes().filter(|_| is_kept) {
+            self.write_flat(id, children, modes)
         } else {
             self.assemble_special(id, identity, children)
         };
@@ -103,6 +106,22 @@ impl Arena {
         }
     }
 
+    /// Writes a record that has [`Compiled::flat_modes`](crate::schema::Compiled::flat_modes).
+    fn write_flat(&mut self, schema: SchemaId, fields: &[Id], modes: Modes) -> Result<Id> {
+        let (mut header, tag, body) = self.store.lay_out_record(schema, fields)?;
+        let compared = bytemuck::cast_slice(&body[..header.len as usize]);
+        let outline =
+            header.is_large().then(|| self.outliner.draw(&self.store, compared, modes)).flatten();
+        header.bits |= outline.map_or(0, |_| flag::HAS_OUTLINE);
+        let (id, words) = self.store.allocate(header, tag, body.len() + outline.unwrap_or(0))?;
+        let (words, tail) = words.split_at_mut(body.len());
+        words.copy_from_slice(&body);
+        if outline.is_some() {
+            self.outliner.write(tail);
+        }
+        Ok(id)
+    }
+
     #[inline(always)]
     fn write_simple(
         &mut self,
@@ -114,7 +133,7 @@ impl Arena {
         let mut summary = self.store.summarize(schema, children)?;
         if is_kept
             && summary.header.is_large()
-            && let Some(words) = self.outliner.draw(&self.store, children)
+            && let Some(words) = self.outliner.draw(&self.store, children, Modes::USES)
         {
             summary.header.bits |= flag::HAS_OUTLINE;
             let (id, tail) = self.store.write(&summary, children, ignored, words)?;
@@ -159,7 +178,11 @@ impl Store {
             header.gain_parent();
             hash = mix(hash, header.blind_hash());
             flags |= header.bits;
-            size += u64::from(header.bits & flag::SIZE);
+            // Walks pass over most occurrences of a variable without reading its plain type.
+            let is_name =
+                child.tag() == Tag::Named && !header.has(flag::OPEN_TYPE | flag::HAS_TENSOR);
+            let own_size = u64::from(header.bits & flag::SIZE);
+            size += if is_name && !self.cell(child).who().is_dag() { 1 } else { own_size };
             open |= child.is_open();
         }
         let flags = flags & flag::INHERITED | size.min(flag::SIZE.into()) as u32;

@@ -5,7 +5,7 @@
 //! compared as bytes, and *holes*: the variables and other values that still need a visit, in
 //! order. It is only a cache. Terms whose skeletons differ are compared child by child.
 
-use crate::schema::{Modes, Site, Step};
+use crate::schema::{Modes, Site};
 use crate::store::{Cell, FLAG_BITS, Id, Store, Tag, Who, flag};
 
 /// With fewer values than this to skip, an outline is not worth its memory.
@@ -46,14 +46,14 @@ pub(crate) struct Outliner {
 
 impl Outliner {
     /// Outlines a cell with these children. Returns the words needed, if it is worth them.
-    pub fn draw(&mut self, store: &Store, children: &[Id]) -> Option<usize> {
+    pub fn draw(&mut self, store: &Store, children: &[Id], modes: Modes) -> Option<usize> {
         if self.skeleton.capacity() > 1 << 16 {
             *self = Self::default();
         }
         self.skeleton.clear();
         self.holes.clear();
         self.inlined = 0;
-        self.add(store, children, Modes::USES);
+        self.add(store, children, modes);
         (self.inlined >= MIN_INLINED).then(|| 2 + self.holes.len() + self.skeleton.len())
     }
 
@@ -103,8 +103,8 @@ impl Outliner {
 fn is_only_a_name(store: &Store, id: Id, cell: Cell<'_>) -> bool {
     id.tag() == Tag::Named
         && !cell.who().is_dag()
-        && !cell.is_large()
-        && !cell.has(flag::SPECIAL)
+        && cell.len < flag::SIZE
+        && !cell.has(flag::SPECIAL | flag::OPEN_TYPE | flag::HAS_TENSOR)
         && *store.identities.original(cell.who()) == id
 }
 
@@ -119,10 +119,7 @@ fn inline_as(store: &Store, id: Id, cell: Cell<'_>, site: Site) -> Option<Modes>
     if !cell.has(flag::SPECIAL) {
         return Some(Modes::all(site));
     }
-    match store.schema_of(cell).steps[..] {
-        [Step::Visit(_, modes)] if !modes.has_binder() => Some(modes),
-        _ => None,
-    }
+    store.schema_of(cell).flat_modes()
 }
 
 impl Store {

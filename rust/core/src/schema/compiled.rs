@@ -32,7 +32,7 @@ impl Modes {
         Self(site as u64 * 0x5555_5555_5555_5555)
     }
 
-    pub fn has_binder(self) -> bool {
+    fn has_binder(self) -> bool {
         self.0 & Self::all(Site::Binder).0 != 0
     }
 
@@ -124,6 +124,17 @@ impl Compiled {
             slots,
             steps,
             declared,
+        }
+    }
+
+    /// The sites of the children of a tree node that binds nothing and is read in one run.
+    #[inline]
+    pub fn flat_modes(&self) -> Option<Modes> {
+        let is_tree = self.declared.kind == Kind::Tree && self.commuting.is_empty();
+        match self.steps[..] {
+            [Step::Visit(_, modes)] if is_tree && !modes.has_binder() => Some(modes),
+            [] if is_tree && self.form == Form::Record => Some(Modes::USES),
+            _ => None,
         }
     }
 

@@ -204,6 +204,13 @@ impl Tensor {
         }
     }
 
+    /// Like [`Tensor::element`], if it is stored as its canonical bytes.
+    fn element_in_place(&self, index: usize) -> Option<&[u8]> {
+        let Storage::Bytes(bytes) = &self.storage else { return None };
+        let start = if index == 0 { self.offset } else { self.position(index) };
+        self.element.is_canonical().then(|| &(**bytes).as_ref()[start..][..self.element.size()])
+    }
+
     /// The tensor with each broadcast axis cut down to one element.
     pub fn stored_part(&self) -> Self {
         let cut = |(&size, &stride): (&usize, &isize)| if stride == 0 { size.min(1) } else { size };

@@ -173,7 +173,8 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
                 self.suspend((rest, modes));
                 (rest, modes) = if !cell.is_large() {
                     self.enter(id, cell, site)?
-                } else if cell.has(flag::SHARED) && site == Site::Use {
+                } else if site == Site::Use && (cell.has(flag::SHARED) || id.tag() == Tag::Named) {
+                    // A variable can recur through a shared parent that is too small to remember.
                     self.enter_shared(id, cell)?
                 } else {
                     self.frames.push(Frame::EndLarge(self.digest.begin()));

@@ -107,6 +107,9 @@ struct Pair<'a, 'b, const WANTS: u8> {
     isolated: bool,
     scopes: Scopes,
     frames: Vec<Frame<'a>>,
+    /// Holes that were lately compared, such as the types that many operations share. Had they
+    /// differed the walk would have ended, so if they have no variables they are equal.
+    plain_pairs: [[u32; 2]; 16],
     /// Made when first needed, which keeps a walk of small terms quick to start.
     sharing: Option<Box<Sharing>>,
 }
@@ -148,6 +151,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             isolated,
             scopes,
             frames,
+            plain_pairs: [[0; 2]; 16],
             sharing: None,
         }
         .run((&roots[..1], &roots[1..], Modes::USES));
@@ -317,16 +321,15 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
 
     #[inline(always)]
     fn enter(&mut self, ids: [Id; 2], [x, y]: [Cell<'a>; 2], site: Site) -> Walked<Run<'a>> {
+        // An outline reads a variable's type once, which can change which difference is first.
+        if WANTS == EQUALITY && x.bits & y.bits & flag::HAS_OUTLINE != 0 && site == Site::Use {
+            let [(left, skeleton), (right, other)] = [x, y].map(|cell| self.store.outline(cell));
+            if skeleton == other {
+                return Ok(self.fill_holes(left, right));
+            }
+        }
         if (x.bits | y.bits) & flag::SPECIAL == 0 {
             require_equal(x.len, y.len, Difference::Length)?;
-            // An outline reads a variable's type once, which can change which difference is first.
-            if WANTS == EQUALITY && x.bits & y.bits & flag::HAS_OUTLINE != 0 && site == Site::Use {
-                let [(left, skeleton), (right, other)] =
-                    [x, y].map(|cell| self.store.outline(cell));
-                if skeleton == other {
-                    return Ok(self.fill_holes(left, right));
-                }
-            }
             return Ok((x.children(), y.children(), Modes::all(site)));
         }
         match &self.store.schema_of(x).steps[..] {
@@ -339,6 +342,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     /// Passes over the holes of two outlines with one skeleton, up to the first that needs a visit.
     fn fill_holes(&mut self, left: &'a [u32], right: &'a [u32]) -> Run<'a> {
         let (store, [ours, theirs]) = (self.store, &*self.sides);
+        let slot = |id: u32| (id.wrapping_mul(0x9e37_79b9) >> 28) as usize;
         let mut pairs = left.iter().zip(right);
         while let Some((&a, &b)) = pairs.next() {
             let site = Hole(a).site();
@@ -355,9 +359,10 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                 }
                 _ => {
                     let (a, b) = pairs.next().expect("an id follows");
-                    if a == b && !Id(*a).is_open() {
+                    if !Id(*a).is_open() && (a == b || self.plain_pairs[slot(*a)] == [*a, *b]) {
                         continue;
                     }
+                    self.plain_pairs[slot(*a)] = [*a, *b];
                     [a, b].map(bytemuck::cast_ref)
                 }
             };
