@@ -220,3 +220,31 @@ def test_one_off_calls_see_changes_and_keys_do_not():
     assert sh.structural_hash(value) != before
     assert not sh.structural_equal(key, value)
     assert sh.structural_equal(key, PAIRS["dataclass"](1, [2]))
+
+
+@pytest.mark.parametrize("make", PAIRS.values(), ids=PAIRS)
+def test_equality_stops_at_an_early_difference(make):
+    read = []
+
+    class Leaf:
+        pass
+
+    sh.register(Leaf, key=lambda leaf: read.append(leaf))
+    assert not sh.structural_equal(make(1, [Leaf()]), make(2, [Leaf()]))
+    assert not read
+    assert sh.structural_equal(make(1, [Leaf()]), make(1, [Leaf()]))
+    assert len(read) == 2
+
+
+def test_a_cycle_that_only_a_key_holds_is_refused():
+    class Leaf:
+        pass
+
+    def cyclic(_):
+        items = []
+        items.append(items)
+        return items
+
+    sh.register(Leaf, key=cyclic)
+    with pytest.raises(ValueError, match="cycle"):
+        sh.structural_equal([Leaf()], [Leaf()])

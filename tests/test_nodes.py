@@ -1,5 +1,6 @@
 """Node classes feel like frozen dataclasses."""
 
+import abc
 import copy
 import inspect
 import weakref
@@ -264,3 +265,19 @@ def test_an_ignored_field_holds_anything():
     assert Add(1, span=span).span is span
     assert_same(Add(1, span=span), Add(1))
     assert [Add(1, span=line).span for line in (1, 2)] == [1, 2]
+
+
+def test_an_abstract_class_cannot_be_built():
+    @sh.node
+    class Expr(abc.ABC):
+        @abc.abstractmethod
+        def evaluate(self): ...
+
+    @sh.node
+    class One(Expr):
+        def evaluate(self):
+            return 1
+
+    assert One().evaluate() == 1
+    with pytest.raises(TypeError, match="abstract"):
+        Expr()

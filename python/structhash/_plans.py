@@ -53,7 +53,7 @@ _LEAVES: dict[type, Callable[[Any], object]] = {
     types.MappingProxyType: gc.get_referents,
     # An instance of `Box[int]` keeps that alias as an attribute.
     **dict.fromkeys(
-        (types.GenericAlias, type(Generic[TypeVar("T")])),  # type: ignore[index]
+        (types.GenericAlias, types.UnionType, type(Generic[TypeVar("T")])),  # type: ignore[index]
         lambda alias: (get_origin(alias), get_args(alias)),
     ),
     fractions.Fraction: operator.attrgetter("numerator", "denominator"),

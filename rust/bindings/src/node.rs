@@ -3,7 +3,7 @@
 use pyo3::exceptions::{PyAttributeError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyType};
-use pyo3::{Borrowed, intern};
+use pyo3::{Borrowed, ffi, intern};
 use smallvec::SmallVec;
 use structhash::{Identity, SchemaId, Value};
 
@@ -174,6 +174,10 @@ pub fn construct<'py>(
     values: &[Bound<'py, PyAny>],
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, node_class) = (class.py(), NodeClass::of(class)?);
+    // SAFETY: `NodeClass::of` only knows types.
+    if unsafe { ffi::PyType_HasFeature(class.as_ptr().cast(), ffi::Py_TPFLAGS_IS_ABSTRACT) } != 0 {
+        return Err(call_error(class, "is abstract, so it cannot be built"));
+    }
     let (allowed, given) = (node_class.positional.len(), args.len());
     if given > allowed {
         return Err(call_error(

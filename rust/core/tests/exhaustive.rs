@@ -61,9 +61,8 @@ fn every_small_term() {
 
 #[test]
 fn every_small_context_of_a_shared_cell() {
-    let padded = |items: &[Expr]| tuple(items.iter().cloned().chain((0..14).map(int)));
-    let uses_both = padded(&[var(0), var(1)]);
-    let defines_one = padded(&[node(Op::Def, [&var(0), &var(0)])]);
+    let uses_both = padded([var(0), var(1)]);
+    let defines_one = padded([node(Op::Def, [&var(0), &var(0)])]);
     for shared in [uses_both, defines_one] {
         check_classes(&all_terms(&[shared], 3), MAPPED);
     }

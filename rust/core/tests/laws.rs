@@ -31,7 +31,11 @@ fn check_family(mut lang: Lang, flavor: Flavor, recipe: &Recipe, seed: u64) {
     for sharing in [Sharing::All, Sharing::All, Sharing::All, Sharing::Random(!seed)] {
         builds.push((flavor.mutate(&expr, dice), sharing));
     }
-    check_against_oracle(&mut lang, &builds, ALL_OPTIONS[dice.roll(4)]);
+    let mut options = ALL_OPTIONS[dice.roll(4)];
+    // The oracle orders free variables by number, and fresh identities go by creation.
+    options.map_free_vars |= lang.own_variables.is_some();
+    check_against_oracle(&mut lang, &builds, options);
+    lang.own_variables.into_iter().flatten().for_each(|(_, term)| lang.arena.release(term));
     assert_empty(&lang.arena);
 }
 
@@ -41,6 +45,13 @@ proptest! {
     #[test]
     fn binders_scopes_and_dags(recipe in recipes(), seed: u64) {
         check_family(Lang::new(), LISTED, &recipe, seed);
+    }
+
+    #[test]
+    fn variables_with_fresh_identities(recipe in recipes(), seed: u64) {
+        let mut lang = Lang::new();
+        lang.own_variables = Some(HashMap::new());
+        check_family(lang, LISTED, &recipe, seed);
     }
 
     #[test]

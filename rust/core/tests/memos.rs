@@ -30,7 +30,7 @@ impl Twins {
                     node(Op::Lambda, [&typed, &y])
                 }
             };
-            cells.push(tuple([core].into_iter().chain((0..12).map(int))));
+            cells.push(padded([core]));
         }
         Self { dice, cells, bound: Vec::new() }
     }

@@ -39,6 +39,7 @@ pub(crate) struct Bindings {
     pub free: Vec<Id>,
     /// The identities whose open types are being read, outermost first.
     pub expanding: hashbrown::HashMap<u32, usize>,
+    pub spare: super::Spare,
 }
 
 const PADDING: u32 = u32::MAX;

@@ -14,7 +14,7 @@ use hashbrown::HashMap;
 use super::free_lists::{MIN_BUSHINESS, is_bushy};
 use super::scopes::{Reach, Stamp};
 use super::ties::settle_ties;
-use super::{Bindings, FreeLists, Name, Rewalks, Scopes, WALKS_BEFORE_LISTING};
+use super::{Bindings, FreeLists, Name, Rewalks, Scopes, WALKS_BEFORE_LISTING, reuse};
 use crate::Result;
 use crate::build::Hole;
 use crate::schema::{Modes, Site, Step};
@@ -70,24 +70,30 @@ pub(crate) fn fold<D: Digest>(
     const { assert!(D::BUSHINESS >= MIN_BUSHINESS) };
     bindings.start(store);
     let (roots, reordered) = ([root], Bump::new());
-    let result = Fold {
+    let spare = &mut bindings.spare;
+    let (groups, spellings, frames) =
+        (reuse(&mut spare.groups), reuse(&mut spare.spellings), reuse(&mut spare.fold_frames));
+    let mut walk = Fold {
         store,
         reordered: &reordered,
         bindings,
         digest,
         root,
         map_free_vars,
-        scopes: Scopes::new(),
-        spellings: Vec::new(),
-        frames: Vec::with_capacity(16),
+        scopes: Scopes::new(groups),
+        spellings,
+        frames,
         shared: HashMap::new(),
         measuring: Vec::new(),
         lists: FreeLists::default(),
         by_spelling: HashMap::new(),
         spelling_keys: Vec::new(),
         rewalks: Rewalks::default(),
-    }
-    .run(&roots);
+    };
+    let result = walk.run(&roots);
+    let spare = &mut walk.bindings.spare;
+    (spare.groups, spare.spellings, spare.fold_frames) =
+        (reuse(&mut walk.scopes.groups), reuse(&mut walk.spellings), reuse(&mut walk.frames));
     on_free(&bindings.free);
     bindings.finish(store);
     result
@@ -98,7 +104,7 @@ type Run<'a> = (&'a [Id], Modes);
 
 const DONE: Run<'static> = (&[], Modes::USES);
 
-enum Frame<'a> {
+pub(super) enum Frame<'a> {
     Run(Run<'a>),
     Holes(&'a [u32]),
     /// The steps of a cell, from this one on.
@@ -141,7 +147,7 @@ struct Fold<'a, 'b, D: Digest> {
 }
 
 impl<'a, D: Digest> Fold<'a, '_, D> {
-    fn run(mut self, root: &'a [Id]) -> Result<()> {
+    fn run(&mut self, root: &'a [Id]) -> Result<()> {
         let store = self.store;
         let (mut rest, mut modes) = (root, Modes::USES);
         loop {

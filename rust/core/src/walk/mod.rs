@@ -27,6 +27,25 @@ use crate::{Error, Result};
 /// long, so a few walks are cheaper.
 const WALKS_BEFORE_LISTING: u32 = 8;
 
+/// The allocations of one walk's stacks, kept for the next. On a small term they would otherwise
+/// cost as much as the walk.
+#[derive(Default)]
+pub(crate) struct Spare {
+    groups: Vec<scopes::Group>,
+    spellings: Vec<u64>,
+    fold_frames: Vec<fold::Frame<'static>>,
+    pair_frames: Vec<pair::Frame<'static>>,
+}
+
+/// Takes a vector's allocation for another type of the same layout, unless it is large.
+#[inline]
+fn reuse<A, B>(vector: &mut Vec<A>) -> Vec<B> {
+    let mut vector = std::mem::take(vector);
+    vector.clear();
+    vector.shrink_to(1 << 16);
+    vector.into_iter().map(|_| unreachable!("it is empty")).collect()
+}
+
 /// Counts the walks of shared cells that neither kind of memo could save.
 #[derive(Default)]
 struct Rewalks(usize);

@@ -12,7 +12,7 @@ use super::order::{order_scalars, order_unlike};
 use super::proofs::Proofs;
 use super::scopes::Reach;
 use super::ties::settle_ties;
-use super::{Bindings, FreeLists, Name, Rewalks, Scopes, WALKS_BEFORE_LISTING};
+use super::{Bindings, FreeLists, Name, Rewalks, Scopes, WALKS_BEFORE_LISTING, reuse};
 use crate::build::Hole;
 use crate::schema::{Modes, Site, Step};
 use crate::store::{Cell, Id, Store, Tag, flag};
@@ -85,7 +85,7 @@ type Run<'a> = (&'a [Id], &'a [Id], Modes);
 
 const DONE: Run<'static> = (&[], &[], Modes::USES);
 
-enum Frame<'a> {
+pub(super) enum Frame<'a> {
     Run(Run<'a>),
     Holes(&'a [u32], &'a [u32]),
     /// The steps of two cells, from this one on.
@@ -140,8 +140,10 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     ) -> Walked {
         sides.iter_mut().for_each(|side| side.start(store));
         let reordered = Bump::new();
-        let (scopes, frames) = (Scopes::new(), Vec::new());
-        let result = Pair::<WANTS> {
+        let spare = &mut sides[0].spare;
+        let (scopes, frames) =
+            (Scopes::new(reuse(&mut spare.groups)), reuse(&mut spare.pair_frames));
+        let mut walk = Pair::<WANTS> {
             store,
             reordered: &reordered,
             sides,
@@ -153,8 +155,11 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             frames,
             plain_pairs: [[0; 2]; 16],
             sharing: None,
-        }
-        .run((&roots[..1], &roots[1..], Modes::USES));
+        };
+        let result = walk.run((&roots[..1], &roots[1..], Modes::USES));
+        let spare = &mut walk.sides[0].spare;
+        (spare.groups, spare.pair_frames) =
+            (reuse(&mut walk.scopes.groups), reuse(&mut walk.frames));
         sides.iter_mut().for_each(|side| side.finish(store));
         result
     }

@@ -4,7 +4,7 @@
 //! binding made since hides another. Both tests may say no needlessly, which only costs a walk.
 
 /// The variables that one binder binds together.
-struct Group {
+pub(super) struct Group {
     /// The number of levels below it.
     base: u32,
     opened_at: u64,
@@ -36,7 +36,7 @@ pub(super) struct Stamp {
 const CLOSED: u32 = u32::MAX;
 
 pub(super) struct Scopes {
-    groups: Vec<Group>,
+    pub groups: Vec<Group>,
     levels: u32,
     time: u64,
     reach: Reach,
@@ -44,8 +44,8 @@ pub(super) struct Scopes {
 
 impl Scopes {
     #[inline]
-    pub fn new() -> Self {
-        Self { groups: Vec::new(), levels: 0, time: 0, reach: Self::nothing_used(0) }
+    pub fn new(groups: Vec<Group>) -> Self {
+        Self { groups, levels: 0, time: 0, reach: Self::nothing_used(0) }
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use proptest::prelude::*;
 
 use super::oracle::{introduced, scope_definitions};
-use super::{Dice, Expr, Node, Op, int, node, numbered, tuple, var, weight};
+use super::{Dice, Expr, Node, Op, int, node, numbered, padded, tuple, var, weight};
 
 /// Variables numbered from here on have other types than the rest, some of them open.
 const TYPED: u64 = 4;
@@ -54,7 +54,8 @@ impl Flavor {
             let small = dice.roll(2) as u64;
             let xy = tuple([x.clone(), y.clone()]);
             let made = match choice % if self.contextual { 20 } else { 15 } {
-                0 => tuple([x, y, z, weight(small)].into_iter().chain((0..10).map(int))),
+                0 if dice.roll(2) == 0 => tuple([x, y, z, weight(small)]),
+                0 => padded([x, y, z]),
                 1 => tuple([a, b, x]),
                 2 => node(Op::Lambda, [&x, &a]),
                 3 => node(Op::Lambda, [&xy, &tuple([a, b])]),

@@ -113,10 +113,18 @@ pub enum Sharing {
     Random(u64),
 }
 
+/// A tuple large enough for walks to remember it when it is shared.
+pub fn padded(items: impl IntoIterator<Item = Expr>) -> Expr {
+    tuple(items.into_iter().chain((0..31).map(int)))
+}
+
 /// An arena that knows the language.
 pub struct Lang {
     pub arena: Arena,
     pub collides: bool,
+    /// If present, each variable is built once with a fresh identity, as node classes do. Only
+    /// such variables take an outline's quick path.
+    pub own_variables: Option<HashMap<u64, Term>>,
     schemas: HashMap<Op, SchemaId>,
 }
 
@@ -130,7 +138,12 @@ impl Lang {
         let records = RECORDS.map(|op| (op, arena.define(op.schema()).unwrap()));
         let built_in =
             [(Op::Tuple, SchemaId::TUPLE), (Op::Dict, SchemaId::DICT), (Op::Set, SchemaId::SET)];
-        Self { arena, collides, schemas: records.into_iter().chain(built_in).collect() }
+        Self {
+            arena,
+            collides,
+            own_variables: None,
+            schemas: records.into_iter().chain(built_in).collect(),
+        }
     }
 
     pub fn build(&mut self, expr: &Expr, sharing: Sharing) -> Term {
@@ -173,6 +186,13 @@ impl Lang {
             Op::Weight => {
                 let element = ElementType::new("uint8", 1);
                 arena.tensor(Tensor::new(element, &[1], [number as u8]).unwrap())
+            }
+            Op::Var if self.own_variables.is_some() => {
+                let own = self.own_variables.get_or_insert_default();
+                let made = arena.build(self.schemas[&op], Identity::Fresh, children).unwrap();
+                own.entry(number).or_insert_with(|| arena.retain(&made));
+                arena.release(made);
+                Ok(arena.retain(&own[&number]))
             }
             _ => arena.build(self.schemas[&op], Identity::External(number), children),
         };
