@@ -139,6 +139,10 @@ mod internals {
     unsafe fn entries_of<'a>(keys: *const Keys) -> Entries<'a> {
         // SAFETY: the caller's promise.
         unsafe {
+            // The keys of the empty dict have no aligned place for entries.
+            if (*keys).entries == 0 {
+                return &[];
+            }
             let first = keys.add(1).byte_add(1 << (*keys).log2_index_bytes);
             std::slice::from_raw_parts(first.cast(), (*keys).entries as usize)
         }

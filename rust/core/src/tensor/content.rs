@@ -142,10 +142,7 @@ impl Tensor {
         let is_broadcast =
             |tensor: &Self| tensor.axes.iter().any(|&(size, stride)| size > 1 && stride == 0);
         let order_at = |index| {
-            let order = match (self.element_in_place(index), other.element_in_place(index)) {
-                (Some(ours), Some(theirs)) => ours.cmp(theirs),
-                _ => self.element(index).cmp(&other.element(index)),
-            };
+            let order = self.element(index).cmp(&other.element(index));
             order.is_ne().then_some((order, index))
         };
         if is_broadcast(self) && is_broadcast(other) && self.is_splat() && other.is_splat() {

@@ -190,6 +190,12 @@ impl Tensor {
         self.len.saturating_mul(if self.holds_strings() { 16 } else { self.element.size() })
     }
 
+    /// A quick way to see that two [`Tensor::type_key`]s are equal, in the usual case.
+    #[inline]
+    pub(crate) fn shares_type_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.element, &other.element) && self.shape.iter().eq(&other.shape)
+    }
+
     /// All but the content, for ordering.
     pub(crate) fn type_key(&self) -> impl Ord {
         (self.element.name(), self.element.size(), self.holds_strings(), self.shape())
@@ -204,11 +210,13 @@ impl Tensor {
         }
     }
 
-    /// Like [`Tensor::element`], if it is stored as its canonical bytes.
-    fn element_in_place(&self, index: usize) -> Option<&[u8]> {
-        let Storage::Bytes(bytes) = &self.storage else { return None };
-        let start = if index == 0 { self.offset } else { self.position(index) };
-        self.element.is_canonical().then(|| &(**bytes).as_ref()[start..][..self.element.size()])
+    /// The canonical bytes of a scalar or stored splat, if that is how they are stored.
+    #[inline]
+    fn only_element(&self) -> Option<&[u8]> {
+        let (Storage::Bytes(bytes), [(1.., 0)]) = (&self.storage, &*self.axes) else { return None };
+        self.element
+            .is_canonical()
+            .then(|| &(**bytes).as_ref()[self.offset..][..self.element.size()])
     }
 
     /// The tensor with each broadcast axis cut down to one element.

@@ -115,6 +115,9 @@ impl TensorWork {
         a: &Arc<Tensor>,
         b: &Arc<Tensor>,
     ) -> Option<(Ordering, usize)> {
+        if let (Some(a), Some(b)) = (a.only_element(), b.only_element()) {
+            return (a != b).then(|| (a.cmp(b), 0));
+        }
         if let Some(&known) = self.compared.get(&addresses([a, b])) {
             return known;
         }

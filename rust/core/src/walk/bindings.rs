@@ -4,7 +4,7 @@
 //! is bound, so comparing them compares terms modulo renaming.
 
 use crate::schema::Site;
-use crate::store::{Id, Store, Who};
+use crate::store::{Id, Store, Tag, Who};
 
 /// What an occurrence refers to. The order is the one that terms are sorted by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,15 +92,30 @@ impl Bindings {
     }
 
     /// Binds the variables in these children of a cell.
-    #[inline]
+    #[inline(always)]
     pub fn bind_fields(&mut self, store: &Store, children: &[Id], slots: &[usize]) -> bool {
         let mut shadows = false;
         for &slot in slots {
-            store.each_introduced(children[slot], |variable| {
-                shadows |= self.bind(store.cell(variable).who().index(), true, false);
-                true
-            });
+            shadows |= match children[slot].tag() {
+                Tag::Named => self.bind_variable(store, children[slot]),
+                _ => self.bind_sequence(store, children[slot]),
+            };
         }
+        shadows
+    }
+
+    #[inline(always)]
+    fn bind_variable(&mut self, store: &Store, variable: Id) -> bool {
+        self.bind(store.cell(variable).who().index(), true, false)
+    }
+
+    #[inline(never)]
+    fn bind_sequence(&mut self, store: &Store, sequence: Id) -> bool {
+        let mut shadows = false;
+        store.each_introduced(sequence, |variable| {
+            shadows |= self.bind_variable(store, variable);
+            true
+        });
         shadows
     }
 
@@ -114,12 +129,14 @@ impl Bindings {
     }
 
     /// Skips levels, to keep in step with the other side when that binds more variables.
-    #[inline]
+    #[inline(always)]
     pub fn pad_to(&mut self, levels: usize) {
-        self.bound.resize(levels, PADDING);
+        if self.bound.len() < levels {
+            self.bound.resize(levels, PADDING);
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unbind_to(&mut self, levels: usize) {
         for &identity in &self.bound[levels..] {
             // Padding has no mark.

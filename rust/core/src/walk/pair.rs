@@ -390,7 +390,9 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             }
             Form::Tensor => {
                 let (a, b) = (store.tensor(x), store.tensor(y));
-                require_equal(a.type_key(), b.type_key(), Difference::TensorType)?;
+                if !a.shares_type_with(b) {
+                    require_equal(a.type_key(), b.type_key(), Difference::TensorType)?;
+                }
                 if !self.options.skip_tensor_content
                     && let Some((order, index)) = self.work.compare(a, b)
                 {
