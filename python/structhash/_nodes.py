@@ -76,7 +76,8 @@ def field(
         ignore: Store the field but do not compare it. It may then hold anything.
         binds: The field, or fields, in which this field's variables are bound.
         defines: Whether this field's variables are local to the nearest scope, throughout it.
-            `"outer"` skips the node's own scope.
+            `"outer"` skips the node's own scope. `"pattern"` takes a value of any shape, and
+            defines its free variables and those in their types.
         commutative: Whether the items of this sequence match in any order when a call passes
             `commutative=True`. A field's name means: in the nodes where that field is `True`.
         default: As for a dataclass.

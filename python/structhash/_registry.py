@@ -36,6 +36,7 @@ def register(
     key: Callable[[_T], object] | None = None,
     *,
     defines_outer: Names = (),
+    defines_pattern: Names = (),
     commutative: Names | Mapping[str, bool | str] = (),
     name: str | None = None,
     key_covers_subclasses: bool = False,
@@ -55,6 +56,8 @@ def register(
         scope: Whether definitions inside an instance are local to it. By default the base class's.
         key: Turns an instance into a value that can be read, which then stands for all its state.
         defines_outer: Like `defines`, but skipping the instance's own scope.
+        defines_pattern: Like `defines`, for the free variables of a value of any shape, and for
+            those in their types.
         commutative: The attributes whose items match in any order when a call passes
             `commutative=True`. A mapping gives, for each, the attribute that must be `True`.
         name: The name that fingerprints use for this class, in place of its qualified name.
@@ -74,6 +77,7 @@ def register(
         *(field_spec(field, False, targets, False) for field, targets in (binds or {}).items()),
         *(field_spec(field, False, None, True) for field in names(defines)),
         *(field_spec(field, False, None, "outer") for field in names(defines_outer)),
+        *(field_spec(field, False, None, "pattern") for field in names(defines_pattern)),
     ]
     fields = {spec.name: spec for spec in listed}
     for spec in listed:

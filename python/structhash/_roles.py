@@ -5,14 +5,14 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 
 Kind: TypeAlias = Literal["tree", "var", "dag", "singleton"]
 Names: TypeAlias = str | Iterable[str]
-Defines: TypeAlias = bool | Literal["outer"]
+Defines: TypeAlias = bool | Literal["outer", "pattern"]
 
 
 class FieldSpec(NamedTuple):
     name: str = ""
     ignore: bool = False
     binds: tuple[str, ...] | None = None
-    defines: Literal["nearest", "outer"] | None = None
+    defines: Literal["nearest", "outer", "pattern"] | None = None
     commutative: bool = False
     commutative_if: str | None = None
 
@@ -46,15 +46,15 @@ def names(given: Names) -> tuple[str, ...]:
 
 
 def field_spec(name: str, ignore: bool, binds: Names | None, defines: Defines) -> FieldSpec:
-    if defines not in (False, True, "outer"):
-        raise ValueError(f'defines must be True, False or "outer", not {defines!r}')
+    if defines not in (False, True, "outer", "pattern"):
+        raise ValueError(f'defines must be True, False, "outer" or "pattern", not {defines!r}')
     if bool(ignore) + (binds is not None) + bool(defines) > 1:
         raise ValueError(f"{name or 'a field'} can have only one of ignore, binds and defines")
     targets = None if binds is None else names(binds)
     if targets == ():
         raise ValueError("binds must name at least one field")
     if defines:
-        return FieldSpec(name, defines="outer" if defines == "outer" else "nearest")
+        return FieldSpec(name, defines=defines if isinstance(defines, str) else "nearest")
     return FieldSpec(name, bool(ignore), targets)
 
 

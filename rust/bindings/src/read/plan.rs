@@ -135,6 +135,7 @@ pub fn define_schema(class: &Bound<'_, PyType>, spec: &Bound<'_, PyAny>) -> PyRe
         let role = match (binds, defines.as_deref()) {
             (Some(targets), _) => Role::Binds(targets),
             (None, Some("outer")) => Role::DefinesOuter,
+            (None, Some("pattern")) => Role::Pattern,
             (None, Some(_)) => Role::Defines,
             (None, None) => Role::Plain,
         };

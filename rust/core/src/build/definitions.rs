@@ -14,7 +14,7 @@ const MAX_INTRODUCED: usize = 1 << 26;
 /// The slots whose variables are defined in a scope above the node.
 pub(super) fn escaping(schema: &Compiled) -> impl Iterator<Item = usize> {
     schema.introducers.iter().copied().filter(|&slot| match schema.field(slot).role {
-        Role::Defines => !schema.declared.scope,
+        Role::Defines | Role::Pattern => !schema.declared.scope,
         Role::DefinesOuter => true,
         Role::Plain | Role::Binds(_) => false,
     })
@@ -55,7 +55,7 @@ impl Store {
         let holds_definition = |id: Id| id.is_open() && self.cell(id).has(flag::HAS_DEFINITION);
         let scope = &self.schemas[id];
         for (slot, &child) in children.iter().enumerate().rev() {
-            pending.push((child, scope.field(slot).role == Role::Defines));
+            pending.push((child, scope.defines(slot)));
         }
         while let Some((id, defines)) = pending.pop() {
             if defines {

@@ -4,6 +4,7 @@ mod commuted;
 mod definitions;
 mod leaves;
 mod outline;
+mod patterns;
 mod unordered;
 
 use smallvec::SmallVec;
@@ -227,12 +228,12 @@ impl Store {
     /// A record's fields in stored order.
     fn arrange(&self, id: SchemaId, fields: &[Id]) -> Result<Ids> {
         let schema = &self.schemas[id];
-        let all = schema.stored_order.len();
+        let all = schema.slots.len();
         if fields.len() == all {
             Ok(schema.stored_order.iter().map(|&index| fields[index]).collect())
-        } else if fields.len() == schema.compared {
+        } else if fields.len() == schema.pattern_lists.start {
             let mut stored = Ids::from_slice(fields);
-            stored.resize(all, Id::NONE);
+            stored.resize(schema.stored_order.len(), Id::NONE);
             Ok(stored)
         } else {
             let (name, given) = (&schema.declared.name, fields.len());
@@ -240,8 +241,18 @@ impl Store {
         }
     }
 
+    #[inline]
     fn write_record(&mut self, id: SchemaId, identity: Identity, fields: &[Id]) -> Result<Id> {
-        let (mut header, tag, mut body) = self.lay_out_record(id, fields)?;
+        let mut stored = self.arrange(id, fields)?;
+        if self.schemas[id].pattern_lists.is_empty() {
+            self.write_arranged(id, identity, &stored)
+        } else {
+            self.write_with_patterns(id, identity, &mut stored)
+        }
+    }
+
+    fn write_arranged(&mut self, id: SchemaId, identity: Identity, stored: &[Id]) -> Result<Id> {
+        let (mut header, tag, mut body) = self.lay_out_arranged(id, stored)?;
         let kind = self.schemas[id].declared.kind;
         let key = match identity {
             _ if kind == Kind::Tree => 0,
@@ -277,7 +288,15 @@ impl Store {
         id: SchemaId,
         fields: &[Id],
     ) -> Result<(Header, Tag, SmallVec<[u32; 16]>)> {
-        let stored = self.arrange(id, fields)?;
+        self.lay_out_arranged(id, &self.arrange(id, fields)?)
+    }
+
+    #[inline(always)]
+    fn lay_out_arranged(
+        &mut self,
+        id: SchemaId,
+        stored: &[Id],
+    ) -> Result<(Header, Tag, SmallVec<[u32; 16]>)> {
         let (compared, ignored) = stored.split_at(self.schemas[id].compared);
         self.check_introducers(id, compared)?;
         let mut summary = self.summarize(id, compared)?;
@@ -332,7 +351,7 @@ impl Store {
             let name = &schema.declared.name;
             return Err(Error::Schema(format!("{name} contains itself, so it cannot be a scope")));
         }
-        let variable = self.write_record(id, identity, &vec![Id::NONE; schema.compared])?;
+        let variable = self.write_record(id, identity, &vec![Id::NONE; schema.slots.len()])?;
         *self.header_mut(variable) = self.open_type_header(*self.cell(variable));
         self.cyclic.insert(variable);
         Ok(variable)

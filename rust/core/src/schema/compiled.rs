@@ -63,7 +63,8 @@ pub(crate) enum Step {
 pub(crate) struct Compiled {
     pub declared: Schema,
     pub form: Form,
-    /// Indices into the declared fields: the compared ones, then the ignored ones.
+    /// Indices into the declared fields: the compared ones, each pattern field again for the list
+    /// of its variables, then the ignored ones.
     pub stored_order: Vec<usize>,
     /// The inverse: where each declared field is stored.
     pub slots: Vec<usize>,
@@ -81,6 +82,8 @@ pub(crate) struct Compiled {
     pub binds: bool,
     /// The compared children that introduce variables.
     pub introducers: Vec<usize>,
+    /// The compared children that list a pattern's variables, and that no one gives or sees.
+    pub pattern_lists: Range<usize>,
     /// A digest of all that gives the schema its meaning.
     pub signature: [u8; 32],
     pub seed: u64,
@@ -99,7 +102,20 @@ impl Compiled {
         stored_order.sort_by_key(|&index| declared.fields[index].ignored);
         let mut slots: Vec<usize> = (0..declared.fields.len()).collect();
         slots.sort_by_key(|&slot| stored_order[slot]);
-        let compared: Vec<&Field> = declared.fields.iter().filter(|field| !field.ignored).collect();
+        let visible = declared.fields.iter().filter(|field| !field.ignored).count();
+        let is_pattern = |&index: &usize| declared.fields[index].role == Role::Pattern;
+        let patterns: Vec<usize> =
+            stored_order[..visible].iter().copied().filter(is_pattern).collect();
+        let pattern_lists = visible..visible + patterns.len();
+        slots.iter_mut().filter(|slot| **slot >= visible).for_each(|slot| *slot += patterns.len());
+        stored_order.splice(visible..visible, patterns);
+        let walked = |slot: usize| match &declared.fields[stored_order[slot]] {
+            field if slot >= visible => field.clone().role(Role::Defines),
+            field if field.role == Role::Pattern => field.clone().role(Role::Plain),
+            field => field.clone(),
+        };
+        let walked: Vec<Field> = (0..pattern_lists.end).map(walked).collect();
+        let compared: Vec<&Field> = walked.iter().collect();
         let steps = compile_steps(&compared, declared.scope);
         let signature = signature(&declared, &compared);
         let ignored = stored_order.len() - compared.len();
@@ -120,6 +136,7 @@ impl Compiled {
             introducers: (0..compared.len()).filter(|&i| compared[i].role != Role::Plain).collect(),
             seed: XxHash3_64::oneshot(&signature),
             signature,
+            pattern_lists,
             stored_order,
             slots,
             steps,
@@ -130,12 +147,19 @@ impl Compiled {
     /// The sites of the children of a tree node that binds nothing and is read in one run.
     #[inline]
     pub fn flat_modes(&self) -> Option<Modes> {
-        let is_tree = self.declared.kind == Kind::Tree && self.commuting.is_empty();
+        let is_tree = self.declared.kind == Kind::Tree
+            && self.commuting.is_empty()
+            && self.pattern_lists.is_empty();
         match self.steps[..] {
             [Step::Visit(_, modes)] if is_tree && !modes.has_binder() => Some(modes),
             [] if is_tree && self.form == Form::Record => Some(Modes::USES),
             _ => None,
         }
+    }
+
+    /// Whether a stored child's variables are defined in the nearest scope, which may be its node.
+    pub fn defines(&self, slot: usize) -> bool {
+        self.field(slot).role == Role::Defines || self.pattern_lists.contains(&slot)
     }
 
     /// The field that a stored child belongs to.
@@ -171,7 +195,7 @@ fn visit_fields(fields: &[&Field], slots: &[usize], steps: &mut Vec<Step>) {
         steps.extend(binds.then_some(Step::Bind(binders)));
         for run in group.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(32)) {
             let site = |slot: usize| match fields[slot].role {
-                Role::Plain => Site::Use,
+                Role::Plain | Role::Pattern => Site::Use,
                 Role::Binds(_) => Site::Binder,
                 Role::Defines | Role::DefinesOuter => Site::Definition,
             };
@@ -193,7 +217,7 @@ fn signature(schema: &Schema, compared: &[&Field]) -> [u8; 32] {
     for field in compared {
         text(&mut hasher, &field.name);
         match &field.role {
-            Role::Plain => hasher.update(&[0]),
+            Role::Plain | Role::Pattern => hasher.update(&[0]),
             Role::Defines => hasher.update(&[1]),
             Role::DefinesOuter => hasher.update(&[2]),
             Role::Binds(targets) => {
@@ -218,6 +242,9 @@ fn validate(schema: &Schema) -> Result<()> {
         return invalid("a singleton is never read, so it cannot be a scope".into());
     }
     commuting::check(schema).or_else(invalid)?;
+    if schema.kind == Kind::Var && schema.fields.iter().any(|field| field.role == Role::Pattern) {
+        return invalid("the variables in a variable's type are uses, so it has no pattern".into());
+    }
     let mut names = HashSet::new();
     if let Some(field) = schema.fields.iter().find(|field| !names.insert(&field.name)) {
         return invalid(format!("there are two fields named {:?}", field.name));

@@ -115,6 +115,9 @@ pub enum Role {
     Defines,
     /// Like [`Role::Defines`], but skips the node's own scope.
     DefinesOuter,
+    /// Like [`Role::Defines`], for every free variable of a value of any shape, and for those in
+    /// their types, such as the size variables in a parameter's shape.
+    Pattern,
 }
 
 /// When a [commutative filter](crate::FieldFilter::commutative) lets the items of the sequence in a

@@ -14,12 +14,12 @@ use crate::schema::{Modes, Site, Step};
 use crate::store::{Cell, Id, Nesting, Store, Tag, flag};
 
 /// A variable's uses and its definitions are listed apart, as they can refer to different bindings.
-pub(super) type Occurrence = (Id, Site);
+pub(crate) type Occurrence = (Id, Site);
 
 const MAX_ENTRIES: usize = 1 << 27;
 
 #[derive(Default)]
-pub(super) struct FreeLists {
+pub(crate) struct FreeLists {
     lists: HashMap<Id, Rc<[Occurrence]>>,
     entries: usize,
     pub unlimited: bool,

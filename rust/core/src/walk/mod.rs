@@ -16,9 +16,9 @@ mod ties;
 
 pub(crate) use bindings::{Bindings, Name};
 pub(crate) use fold::{Digest, Spelling, fold};
+pub(crate) use free_lists::FreeLists;
 pub(crate) use pair::{EQUALITY, ORDER, PATH, Stop, Trail, compare_isolated, walk_pair};
 
-use free_lists::FreeLists;
 use scopes::Scopes;
 
 use crate::{Error, Result};
