@@ -12,6 +12,7 @@ __all__ = [
     "Handle",
     "StructuralKey",
     "Table",
+    "TvmKey",
     "__version__",
     "compare",
     "dedup",
@@ -27,6 +28,10 @@ __all__ = [
     "structural_hash",
     "tensor_elements",
     "tensor_type",
+    "tvm_equal",
+    "tvm_extent",
+    "tvm_hash",
+    "tvm_trail",
     "unflatten",
     "usage",
 ]
@@ -171,3 +176,23 @@ def unflatten(
     program: bytes, classes: Sequence[type], leaves: Sequence[object], identities: Sequence[object]
 ) -> object: ...
 def usage() -> dict[str, int]: ...
+def tvm_equal(
+    lhs: object, rhs: object, map_free_vars: bool = False, skip_tensor_content: bool = False
+) -> bool: ...
+def tvm_extent(value: object) -> tuple[int, int]: ...
+def tvm_hash(
+    value: object, map_free_vars: bool = False, skip_tensor_content: bool = False
+) -> int: ...
+def tvm_trail(
+    lhs: object, rhs: object, map_free_vars: bool, skip_tensor_content: bool
+) -> list[tuple[str | int | None, Any, Any]] | None: ...
+
+@disjoint_base
+class TvmKey:
+    def __new__(cls, key: object) -> Self: ...
+    @property
+    def key(self) -> Any: ...
+    @property
+    def hash_i64(self) -> int: ...
+    def __hash__(self) -> int: ...
+    def __eq__(self, other: object, /) -> bool: ...

@@ -70,6 +70,8 @@ def plan_for(cls: type) -> tuple[str, object]:
         return _BUILT_IN[cls]
     if (roles := roles_of(cls)) is not None:
         return "instance", _registered_plan(cls, roles)
+    if "tvm_ffi" in sys.modules and (plan := _tvm_plan(cls)):
+        return plan
     if cls in _LEAVES:
         return "instance", InstancePlan(cls, Roles(key=_LEAVES[cls]))
     if issubclass(cls, enum.Enum):
@@ -201,6 +203,12 @@ def _builtin_name(function: types.BuiltinFunctionType) -> str:
             f"cannot read the bound method {function!r}; pass its object and its name"
         )
     return stable_name(function)
+
+
+def _tvm_plan(cls: type) -> tuple[str, object] | None:
+    from structhash.adapters.tvm._types import plan_for_class
+
+    return plan_for_class(cls)
 
 
 def _numpy_plan(cls: type) -> tuple[str, object] | None:

@@ -24,6 +24,8 @@ pub enum ReadError {
     /// Inside a node that the path leads to.
     Within(Box<Failure<Error>>),
     Python(Box<PyErr>),
+    /// It arose further in, where another importer was reading.
+    Inside(Box<Failure<ReadError>>),
 }
 
 impl From<Error> for ReadError {
@@ -48,6 +50,9 @@ impl ReadError {
                 return Self::Core(inner.error).at(py, &format!("{root}{path}"), &inner.path);
             }
             Self::Python(error) => (*error, false),
+            Self::Inside(inner) => {
+                return inner.error.at(py, &format!("{root}{path}"), &inner.path);
+            }
         };
         let place = format!("{root}{path}");
         match hooks::call(py, "located", (error.into_value(py), place, is_ours)) {

@@ -12,7 +12,7 @@ use structhash::{Form, SchemaId, Term, Value};
 use crate::handle::{Handle, is_handle_type};
 use crate::hooks;
 use crate::object::Object;
-use crate::state::{self, Owned, State};
+use crate::state::{self, Attached, Owned, State};
 
 pub struct Exporter<'py> {
     py: Python<'py>,
@@ -28,6 +28,7 @@ enum Found<'py> {
     BigInt(Vec<u8>),
     Node(Option<Object>, Term),
     Tensor,
+    Tvm(crate::tvm::Held),
     Collection(SchemaId, u32),
 }
 
@@ -49,6 +50,9 @@ fn find<'py>(py: Python<'py>, state: &mut State, term: &Term) -> Found<'py> {
     let view = state.arena.view(term).unfiltered();
     if let Some(object) = state.object_of(view) {
         return Found::Ready(Ok(object.bind(py).to_owned()));
+    }
+    if let Some(Attached::Tvm(value)) = state.attached(view) {
+        return Found::Tvm(value.clone());
     }
     // The collector does not track numbers and strings, so making them runs no Python code.
     Found::Ready(match view.value() {
@@ -122,6 +126,7 @@ impl<'py> Exporter<'py> {
                     Some(&signed),
                 )?
             }
+            Found::Tvm(value) => value.into_python(py)?,
             Found::Tensor => Handle::wrap(hooks::get(py, "Tensor")?.as_borrowed(), term)?,
             Found::Node(class, node) => {
                 let node = Owned::new(node);

@@ -10,7 +10,7 @@ use crate::key::StructuralKey;
 use crate::read::{Purpose, Reader};
 use crate::settings::{Given, Settings};
 use crate::state::{self, Owned};
-use crate::{hooks, tensor};
+use crate::{hooks, tensor, tvm};
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -135,7 +135,7 @@ fn mismatch<'py>(a: &Any<'py>, b: &Any<'py>, given: &Given<'_, 'py>) -> PyResult
 }
 
 fn describe(py: Python<'_>, mismatch: Mismatch) -> PyResult<Any<'_>> {
-    let Mismatch { path, left, right, difference, ancestors } = mismatch;
+    let Mismatch { path, left, right, difference, ancestors } = tvm::plain_mismatch(py, mismatch);
     let _ancestors: Vec<_> = ancestors.into_iter().flatten().map(Owned::new).collect();
     let sides = [left, right].map(Owned::new);
     let (kind, element) = match difference {

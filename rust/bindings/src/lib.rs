@@ -14,6 +14,7 @@ mod read;
 mod settings;
 mod state;
 mod tensor;
+mod tvm;
 
 use pyo3::prelude::*;
 
@@ -40,6 +41,8 @@ mod _core {
     use state::usage;
     #[pymodule_export]
     use tensor::{make_tensor, tensor_elements, tensor_type};
+    #[pymodule_export]
+    use tvm::{TvmKey, tvm_equal, tvm_extent, tvm_hash, tvm_trail};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

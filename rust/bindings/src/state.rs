@@ -47,6 +47,8 @@ pub enum Attached {
     Handle(*mut ffi::PyObject),
     /// The foreign object that the node was read from.
     Origin(Object),
+    /// The TVM value that it was read from, which may have no Python object yet.
+    Tvm(crate::tvm::Held),
 }
 
 #[derive(Default)]
@@ -111,6 +113,7 @@ impl State {
     pub fn object_of(&self, node: View<'_>) -> Option<Object> {
         match self.attached(node)? {
             Attached::Origin(object) => Some(object.clone()),
+            Attached::Tvm(_) => None,
             // SAFETY: a handle's memory is valid until it removes its entry.
             &Attached::Handle(handle) => unsafe {
                 (ffi::Py_REFCNT(handle) > 0).then(|| Object::from_borrowed(handle))

@@ -12,17 +12,17 @@ use crate::errors::ReadError;
 
 #[repr(C)]
 pub struct DlTensor {
-    data: *const u8,
-    device_type: i32,
-    device_id: i32,
-    ndim: i32,
-    code: u8,
-    bits: u8,
-    lanes: u16,
-    shape: *const i64,
+    pub data: *const u8,
+    pub device_type: i32,
+    pub device_id: i32,
+    pub ndim: i32,
+    pub code: u8,
+    pub bits: u8,
+    pub lanes: u16,
+    pub shape: *const i64,
     /// In elements. Null means row-major.
-    strides: *const i64,
-    byte_offset: u64,
+    pub strides: *const i64,
+    pub byte_offset: u64,
 }
 
 #[repr(C)]
@@ -35,7 +35,7 @@ struct Versioned {
     tensor: DlTensor,
 }
 
-const CPU: i32 = 1;
+pub const CPU: i32 = 1;
 
 /// The capsule is never marked as used, so it frees the tensor when our reference to it goes.
 pub fn from_capsule(object: &Bound<'_, PyAny>) -> Result<Tensor, ReadError> {
@@ -56,7 +56,7 @@ pub fn from_capsule(object: &Bound<'_, PyAny>) -> Result<Tensor, ReadError> {
 
 impl DlTensor {
     /// NumPy's or ml_dtypes' name for the element type.
-    fn element_name(&self) -> Option<String> {
+    pub fn element_name(&self) -> Option<String> {
         const FLOAT8: [&str; 8] =
             ["e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"];
         let family = match (self.code, self.bits) {
@@ -74,6 +74,16 @@ impl DlTensor {
     }
 
     /// # Safety
+    /// `values` must be its shape or its strides, and not null.
+    pub unsafe fn axes(&self, values: *const i64) -> &[i64] {
+        match self.ndim {
+            ..=0 => &[],
+            // SAFETY: both arrays have `ndim` entries.
+            ndim => unsafe { std::slice::from_raw_parts(values, ndim as usize) },
+        }
+    }
+
+    /// # Safety
     /// `owner` must keep the memory that this describes alive.
     pub unsafe fn borrow(&self, owner: &Bound<'_, PyAny>) -> structhash::Result<Tensor> {
         if self.device_type != CPU {
@@ -83,11 +93,8 @@ impl DlTensor {
             "its DLPack element type is packed or unknown; pass a NumPy or ml_dtypes array",
         );
         let (name, size) = (self.element_name().ok_or(unknown)?, usize::from(self.bits / 8));
-        let axes = |values: *const i64| match self.ndim {
-            ..=0 => &[][..],
-            // SAFETY: both arrays have `ndim` entries.
-            ndim => unsafe { std::slice::from_raw_parts(values, ndim as usize) },
-        };
+        // SAFETY: it is given the shape, and the strides if there are any.
+        let axes = |values| unsafe { self.axes(values) };
         let shape: Result<Vec<usize>, _> =
             axes(self.shape).iter().map(|&size| usize::try_from(size)).collect();
         let shape = shape.map_err(|_| Error::Tensor("an axis has a negative length"))?;

@@ -15,6 +15,7 @@ use pyo3::prelude::*;
 use structhash::{Failure, Importer};
 
 pub use arrays::tensor;
+pub use dlpack::{CPU, DlTensor};
 pub use plan::{define_schema, forget_plans};
 
 use crate::errors::ReadError;
@@ -137,6 +138,7 @@ impl<'py> Reader<'py> {
 
     fn import(&mut self, object: &Bound<'py, PyAny>) -> Result<Owned, Failure<ReadError>> {
         let mode = if self.objects.purpose == Purpose::Node { Mode::Frozen } else { Mode::Plain };
+        self.objects.root = object.as_ptr().addr();
         let root = Item { object: object.into(), mode };
         let (importer, objects) = self.importer();
         importer.import(objects, root).map(Owned::new)

@@ -25,6 +25,7 @@ pub enum Plan {
     /// A collection whose children this function gives.
     Listed(SchemaId, Object),
     Array,
+    Tvm,
     /// Compared by identity, and named by this function.
     Symbol(Object),
     /// Stands for whatever this function returns.
@@ -86,6 +87,7 @@ impl Plan {
                 "set" => Self::Listed(SchemaId::SET, (&detail).into()),
                 "frozenset" => Self::Listed(SchemaId::FROZEN_SET, (&detail).into()),
                 "array" => Self::Array,
+                "tvm" => Self::Tvm,
                 "symbol" => Self::Symbol((&detail).into()),
                 "translated" => Self::Translated((&detail).into()),
                 "instance" => Self::Instance(Box::new(InstancePlan::new(&detail)?)),

@@ -44,6 +44,8 @@ pub struct Objects<'py> {
     computed: Vec<Object>,
     opened: u32,
     has_met_identity: bool,
+    /// The address of the value that is being read.
+    pub root: usize,
 }
 
 impl<'py> Objects<'py> {
@@ -57,6 +59,7 @@ impl<'py> Objects<'py> {
             computed: Vec::new(),
             opened: 0,
             has_met_identity: false,
+            root: 0,
         }
     }
 
@@ -216,6 +219,9 @@ impl Source for Objects<'_> {
         let plan = plan?;
         // One reference is its parent's, and one is the item's. With no other, it is not shared.
         let may_recur = item.object.reference_count() > 2 || plan.has_identity();
+        // A TVM object reads differently alone and inside a value.
+        let may_recur =
+            may_recur && !(matches!(plan, Plan::Tvm) && item.object.address() == self.root);
         // An object is aligned, which leaves its address room for how it is read.
         let mode = if matches!(plan, Plan::Instance(_)) { Mode::Plain } else { item.mode };
         Ok(Peeked::Object(may_recur.then_some(item.object.address() | mode as usize), plan))
@@ -295,6 +301,11 @@ impl Source for Objects<'_> {
                 let name: String = name_of.bind(py).call1((object,))?.extract()?;
                 let symbol = self.with_arena(|arena| arena.symbol(&name, identity))?;
                 return Ok(Opened::Built(self.with_origin(symbol, &item.object)));
+            }
+            Plan::Tvm => {
+                let is_root = item.object.address() == self.root;
+                let term = crate::tvm::read(&object, is_root, self.purpose, self.settings)?;
+                return Ok(Opened::Built(term));
             }
             Plan::Array => {
                 let is_kept = !matches!(self.purpose, Purpose::Question | Purpose::Mismatch);

@@ -1,0 +1,203 @@
+"""Decides, once for each TVM type, how the extension module reads its objects."""
+
+import ctypes
+import functools
+import json
+import sys
+import zlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tvm_ffi
+from tvm_ffi import core
+
+from structhash._errors import UnreadableError
+from structhash.adapters.tvm import _hooks
+
+_core: Any = core
+_FFI_VERSION = (0, 1, 16)
+_TVM_VERSION = "0.27."
+
+_KINDS = {1: "tree", 2: "var", 3: "dag", 4: "tree", 5: "singleton"}
+_IGNORE, _PATTERN, _SIMPLE = 1 << 3, 1 << 4, 1 << 12
+# The static type index and size of int, bool, float, dtype and device fields.
+_SCALARS = {(1, 4), (1, 8), (2, 1), (3, 8), (5, 4), (6, 8)}
+_HELD_AS_ANY = {"Any", "Optional", "Union", "str", "bytes", "ffi.String", "ffi.Bytes", "ffi.BigInt"}
+
+# A registry has one of these for each name, and a name is the same in every process.
+_NAMED = {"ir.Op", "target.TargetKind"}
+
+# The fields that each of TVM's hooks compares, in order. A star marks a pattern.
+_BUILT_IN_HOOKS = {
+    "ir.GlobalVar": "name_hint",
+    "ir.IRModule": "attrs global_infos *global_var_map_ functions",
+    "relax.expr.SeqExpr": "blocks ty body",
+    "relax.expr.VarBinding": "value *var",
+    "tirx.PrimFunc": "attrs *params ret_type body",
+}
+_FUNCTION_BINDING = "*var value"
+
+
+class Slot(NamedTuple):
+    name: str
+    storage: str
+    position: int | None = None
+    """Among the type's reflected fields."""
+    region: int = 0
+    """TVM's number for it: 1 is a pattern, and 2 a simple definition."""
+
+
+_codes: dict[int, str] = {}
+
+
+class TypeSpec(NamedTuple):
+    name: str
+    kind: str
+    compared: list[Slot]
+    ignored: list[Slot]
+    key_rule: str
+    classes: list[type]
+    helper: Callable[..., object] | None = None
+    """Follows the type's hook, or makes its refusal."""
+    variant: "tuple[int, TypeSpec] | None" = None
+    """What to take instead if the first field holds an object of this type index."""
+
+    @property
+    def code(self) -> int:
+        """30 bits that no other spec has. Only a collision makes them depend on loading order."""
+        meaning = f"{self.name} {[slot.name for slot in self.compared]}"
+        code = zlib.crc32(meaning.encode()) >> 2
+        while _codes.setdefault(code, meaning) != meaning:
+            code = (code + 1) % (1 << 30)
+        return code
+
+
+def library() -> tuple[int, int, int, type, type]:
+    """Return the functions and classes that reading needs, if we know how they are laid out."""
+    lib: Any = tvm_ffi.LIB
+    version = (ctypes.c_uint32 * 3)()
+    lib.TVMFFIGetVersion(version)
+    handle_size = core.CObject.__basicsize__ - object.__basicsize__
+    if tuple(version) != _FFI_VERSION or handle_size != 8 or sys.byteorder != "little":
+        found, known = (".".join(map(str, numbers)) for numbers in (version, _FFI_VERSION))
+        raise ImportError(
+            f"structhash does not know the ABI of this build of tvm-ffi {found}; "
+            f"install apache-tvm-ffi=={known}"
+        )
+    describe, retain, release = (
+        ctypes.cast(function, ctypes.c_void_p).value or 0
+        for function in (lib.TVMFFIGetTypeInfo, lib.TVMFFIObjectIncRef, lib.TVMFFIObjectDecRef)
+    )
+    return describe, retain, release, core.CObject, tvm_ffi.List
+
+
+def plan_for_class(cls: type) -> tuple[str, object] | None:
+    """Return the top-level reader's plan for a class, if it is one of tvm-ffi's."""
+    if issubclass(cls, core.CObject | tvm_ffi.Shape | tvm_ffi.dtype | tvm_ffi.Device):
+        return "tvm", None
+    if cls is core.String:
+        return "translated", str.__str__
+    return ("translated", bytes.__bytes__) if cls is core.Bytes else None
+
+
+def refusal(what: str) -> UnreadableError:
+    return UnreadableError(
+        f"cannot read a {what}, which TVM does not compare structurally either; keep it in an "
+        "ignored field, or give its type a structural_eq kind"
+    )
+
+
+def plan_for_type(
+    index: int, key: str, kind: int, fields: list[tuple[str, int, int, int, str]], example: object
+) -> TypeSpec:
+    """Decide on a type from its reflection: each field's name, flags, size, type and metadata."""
+    compared: list[Slot] = []
+    ignored: list[Slot] = []
+    for position, (name, flags, size, static_index, metadata) in enumerate(fields):
+        region = 2 if flags & _SIMPLE else 1 if flags & _PATTERN else 0
+        # A subclass may declare a field of its base's name.
+        name += "'" * sum(earlier[0] == name for earlier in fields[:position])
+        slot = Slot(name, _storage(size, static_index, metadata), position, region)
+        (ignored if flags & _IGNORE else compared).append(slot)
+
+    has_own_rule = _core._lookup_type_attr(index, "__any_equal__") is not None
+    key_rule = "fields" if key == "ir.PrimType" else "unknown" if has_own_rule else "identity"
+    meaning = _KINDS.get(kind, "refused")
+    classes = list(reversed(type(example).__mro__))
+    spec = TypeSpec(f"tvm:{key}", meaning, compared, ignored, key_rule, classes)
+    if meaning == "refused":
+        return spec._replace(helper=functools.partial(refusal, key))
+    if key in _NAMED:
+        # Renamed, so that `ignore={"name"}` does not make all operators one.
+        names = [slot._replace(name="<name>") for slot in compared if slot.name == "name"]
+        if names:
+            return spec._replace(kind="tree", compared=names, ignored=[])
+    if meaning == "singleton":
+        return spec
+    if (hook := _core._lookup_type_attr(index, "__s_equal__")) is not None:
+        try:
+            spec = _hooked(spec, key, hook, example)
+        except UnreadableError as error:
+            return spec._replace(
+                kind="refused", helper=functools.partial(UnreadableError, *error.args)
+            )
+    if meaning == "tree":
+        return spec
+    number, identity = (Slot(name, name) for name in ("<number>", "<identity>"))
+    return spec._replace(compared=[number, *spec.compared, identity])
+
+
+def _storage(size: int, static_index: int, metadata: str) -> str:
+    schema = json.loads(metadata or "{}").get("type_schema", "{}")
+    schema = json.loads(schema) if isinstance(schema, str) else schema
+    # These have the sizes of TVM's own types, and other layouts.
+    if "std::" in str(schema) or "*" in str(schema):
+        return "getter"
+    if size == 8 and (static_index >= 64 or (static_index, schema.get("type")) == (-1, "Optional")):
+        return "object"
+    if (static_index, size) == (-1, 16) and schema.get("type") in _HELD_AS_ANY:
+        return "any"
+    return "scalar" if (static_index, size) in _SCALARS else "getter"
+
+
+def _hooked(spec: TypeSpec, key: str, hook: Any, example: object) -> TypeSpec:
+    if key not in _BUILT_IN_HOOKS:
+        _hooks.require_traceable(type(example), key)
+        slots, declared = [Slot("<hook>", "<hook>")], spec.compared + spec.ignored
+        return spec._replace(compared=slots, ignored=declared, helper=_hooks.follow)
+    _require_known_hook(key, hook, example)
+    ordered = _reordered(spec, _BUILT_IN_HOOKS[key])
+    if key != "relax.expr.VarBinding":
+        return ordered
+    # A local function may call itself, so its variable comes first.
+    function = _core._object_type_key_to_index("relax.expr.Function")
+    return ordered._replace(variant=(function, _reordered(spec, _FUNCTION_BINDING)))
+
+
+def _reordered(spec: TypeSpec, order: str) -> TypeSpec:
+    slots = {slot.name: slot for slot in spec.compared + spec.ignored}
+    compared = [
+        slots.pop(name.lstrip("*"))._replace(region=int(name[0] == "*")) for name in order.split()
+    ]
+    return spec._replace(compared=compared, ignored=list(slots.values()))
+
+
+def _require_known_hook(key: str, hook: Any, example: object) -> None:
+    """Check a hook of TVM's against our table, as far as that can be seen from outside."""
+    calls: dict[str, None] = {}
+
+    def record(_left: object, _right: object, region: int, label: str) -> bool:
+        calls["*" * region + label] = None
+        return True
+
+    version = str(getattr(sys.modules.get("tvm"), "__version__", "of an unknown version"))
+    expected = _BUILT_IN_HOOKS[key].replace("global_var_map_", "functions")
+    known = {expected, expected.replace("*functions ", "")}  # An empty module has no names.
+    known |= {_FUNCTION_BINDING} if key == "relax.expr.VarBinding" else set()
+    if not (version.startswith(_TVM_VERSION) and hook(example, example, record)) or (
+        " ".join(calls) not in known
+    ):
+        raise UnreadableError(
+            f"cannot follow the __s_equal__ hook of {key} in TVM {version}; "
+            f"install apache-tvm=={_TVM_VERSION}*"
+        )

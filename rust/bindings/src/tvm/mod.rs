@@ -1,0 +1,160 @@
+//! Reads TVM's objects into the arena, through tvm-ffi's C ABI and reflection.
+
+mod abi;
+mod functions;
+mod leaves;
+mod maps;
+mod pack;
+mod paths;
+mod plan;
+mod schemas;
+mod source;
+mod turns;
+
+use std::cell::Cell;
+
+use pyo3::prelude::*;
+use structhash::{Failure, FilterId, Identity, Importer, Path, Term};
+
+pub use abi::Held;
+pub use functions::{TvmKey, tvm_equal, tvm_hash};
+pub use paths::{plain_mismatch, tvm_extent, tvm_trail};
+
+use crate::errors::ReadError;
+use crate::read::Purpose;
+use crate::settings::Settings;
+use crate::state::{self, Attached, GilCell};
+use abi::Library;
+use pack::Packer;
+use plan::{Kind, Plan, Region};
+use schemas::Schemas;
+use source::{Buffers, Graph, Item, Stop};
+
+type Free = smallvec::SmallVec<[Held; 2]>;
+
+/// What lies around a TVM value, which decides how much its variables must tell of themselves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Context {
+    /// Nothing, and the options are known: a free variable is its address, unless it is mapped.
+    Sealed,
+    /// Nothing, but the core is to treat its free variables as it treats any.
+    Alone,
+    /// A Python value, whose other TVM objects may share its variables and dag nodes. `lone` is the
+    /// value's own address.
+    Nested { lone: u64 },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tensors {
+    /// Only their dtypes and shapes are read.
+    Unread,
+    Borrowed,
+    Copied,
+}
+
+#[derive(Clone, Copy)]
+struct Reading<'a> {
+    context: Context,
+    /// The region that the root is in.
+    region: Region,
+    tensors: Tensors,
+    filter: Option<FilterId>,
+    /// Whether any part may be shown.
+    is_shown: bool,
+    /// Whether a filter may be applied later.
+    marks_unread: bool,
+    /// With this, containers become chains and maps keep their order, as TVM's paths need.
+    for_paths: Option<&'a maps::StoredOrders>,
+}
+
+impl Reading<'_> {
+    /// For the functions with TVM's signatures.
+    #[inline]
+    fn sealed(map_free_vars: bool, skip_tensor_content: bool) -> Self {
+        Self {
+            context: Context::Sealed,
+            region: if map_free_vars { Region::Pattern } else { Region::Use },
+            tensors: if skip_tensor_content { Tensors::Unread } else { Tensors::Borrowed },
+            filter: None,
+            is_shown: false,
+            marks_unread: false,
+            for_paths: None,
+        }
+    }
+}
+
+/// Saves the next read its allocations. A hook that starts a read of its own finds none.
+type Spare = Box<(Importer<Item>, [(Packer, Buffers); 2])>;
+static SPARE: GilCell<Cell<Option<Spare>>> = GilCell::new(Cell::new(None));
+
+/// The caller sweeps the state afterwards, and keeps `free` for as long as the term.
+fn import(
+    py: Python<'_>,
+    root: &Held,
+    reading: Reading<'_>,
+    free: &mut Free,
+) -> Result<Term, ReadError> {
+    let (schemas, mut spare) = (Schemas::get(py)?, SPARE.get(py).take().unwrap_or_default());
+    let (importer, [(packer, buffers), _]) = &mut *spare;
+    let mut graph = Graph { py, schemas, reading, is_careful: false, buffers, free };
+    let root = Item::new(root.0, reading.region);
+    let packs = reading.context == Context::Sealed && !reading.is_shown;
+    let result = loop {
+        let result = if packs {
+            packer.pack(&mut graph, root).map_err(|error| Failure { error, path: Path::default() })
+        } else {
+            let imported = importer.import(&mut graph, root);
+            importer.clear(&mut graph);
+            imported
+        };
+        graph.buffers.clear();
+        match result {
+            Ok(term) => break Ok(term),
+            Err(Failure { error: Stop::Careless, .. }) => graph.is_careful = true,
+            Err(Failure { error: Stop::Failed(error), mut path }) => {
+                // Only the importer keeps track of where it is. It will meet the same error.
+                if packs {
+                    match importer.import(&mut graph, root) {
+                        Ok(term) => state::with_arena(py, |arena| arena.release(term)),
+                        Err(failure) => path = failure.path,
+                    }
+                    importer.clear(&mut graph);
+                    graph.buffers.clear();
+                }
+                let path = paths::without_bookkeeping(path);
+                break Err(ReadError::Inside(Box::new(Failure { error: *error, path })));
+            }
+        }
+    };
+    SPARE.get(py).set(Some(spare));
+    result
+}
+
+/// Reads a TVM object for the top-level functions. `is_root` says that it is the whole value.
+pub fn read(
+    object: &Bound<'_, PyAny>,
+    is_root: bool,
+    purpose: Purpose,
+    settings: Settings,
+) -> Result<Term, ReadError> {
+    let py = object.py();
+    let root = Library::get(py)?.convert(object)?;
+    let is_alone = is_root && purpose != Purpose::Node;
+    let is_kept = !matches!(purpose, Purpose::Question | Purpose::Mismatch);
+    let reading = Reading {
+        context: if is_alone { Context::Alone } else { Context::Nested { lone: root.0.bits } },
+        tensors: if is_kept { Tensors::Copied } else { Tensors::Borrowed },
+        filter: settings.filter,
+        is_shown: !matches!(purpose, Purpose::Question | Purpose::Map),
+        marks_unread: purpose == Purpose::Node,
+        ..Reading::sealed(false, false)
+    };
+    let term = import(py, &root, reading, &mut Free::new())?;
+    if is_alone || Plan::known(py, root.0).is_none_or(|plan| plan.kind != Kind::Var) {
+        return Ok(term);
+    }
+    let (schema, identity) = (Schemas::get(py)?.lone, Identity::External(root.0.bits));
+    let variable = state::with_arena(py, |arena| arena.build(schema, identity, [term]))?;
+    state::with(py, |state| state.attach(&variable, Attached::Tvm(root)));
+    Ok(variable)
+}
