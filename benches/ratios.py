@@ -14,6 +14,7 @@ from harness import TABLE_HEAD, table_line
 TOPICS = [
     "cases_core",
     "cases_ir",
+    "cases_tvm",
 ]
 
 
