@@ -420,6 +420,20 @@ def test_tvm_objects_inside_other_values():
     assert sh.structural_equal(Array(["a long string"])[0], "a long string")
 
 
+def test_a_node_that_holds_a_tvm_object_is_pickled_with_it():
+    # TVM's own library, which this process has loaded, crashes in tvm-ffi's pickling.
+    code = (
+        "import pickle, structhash as sh, tvm_ffi\n"
+        "@sh.node\nclass Box: value: object\n"
+        "box = Box(tvm_ffi.List([1, tvm_ffi.dtype('int8')]))\n"
+        "assert pickle.loads(pickle.dumps(box)) == box\n"
+        "box.value.append(2)\n"
+        "pickle.dumps(box)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert "snapshot of a List that has changed" in done.stderr
+
+
 def test_variables_that_several_objects_share_are_never_confused():
     x, y, z, draw = Var(), Var(), Var(), Draw()
     for options in OPTIONS:

@@ -53,7 +53,8 @@ enum Shape {
 fn shape(py: Python<'_>, term: &Term) -> (u32, Shape) {
     state::with(py, |state| {
         let view = state.arena.view(term);
-        let is_foreign = matches!(state.attached(view), Some(Attached::Origin(_)));
+        let is_foreign =
+            matches!(state.attached(view), Some(Attached::Origin(_) | Attached::Tvm(_)));
         let shape = match (view.value(), view.schema()) {
             (Value::Node(SchemaId::OPAQUE), _) => Shape::Opaque,
             (Value::Node(id), Some(schema)) if !is_foreign => match schema.form {
