@@ -33,12 +33,14 @@ pub enum Plan {
     Instance(Box<InstancePlan>),
 }
 
+type RecentPlan = (NonZero<usize>, &'static Plan);
+
 /// Plans are never freed, so that a read in progress survives a call of `register`.
 #[derive(Default)]
 pub struct Plans {
     all: HashMap<usize, (&'static Plan, &'static Object)>,
     /// The types last looked up, by a few bits of their addresses.
-    recent: [[Option<(NonZero<usize>, &'static Plan)>; 16]; 16],
+    recent: [[Option<RecentPlan>; 16]; 16],
 }
 
 impl Plans {
