@@ -116,7 +116,7 @@ sh.register(Foreign.Pi, binds={"params": ("params", "body")})
 sh.register(Foreign.Let, binds={"var": "body"})
 sh.register(Foreign.Define, defines=("result",))
 sh.register(Foreign.Function, defines=("params",), scope=True)
-sh.register(Foreign.Named, defines=("params",), defines_outer=("name",), scope=True)
+sh.register(Foreign.Named, defines={"params": True, "name": "outer"}, scope=True)
 sh.register(Foreign.Draw, kind="dag")
 sh.register(Foreign.Symbol, kind="singleton")
 

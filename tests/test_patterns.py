@@ -40,7 +40,7 @@ class Foreign:
     body: object = None
 
 
-sh.register(Foreign, scope=True, defines_pattern="params")
+sh.register(Foreign, scope=True, defines={"params": "pattern"})
 
 
 def nested(_, body=None):

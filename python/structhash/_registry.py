@@ -6,7 +6,16 @@ from typing import Any, TypeVar
 
 from structhash import _core
 from structhash._names import give_name
-from structhash._roles import FieldSpec, Kind, Names, checked_kind, field_spec, names, require_field
+from structhash._roles import (
+    Defines,
+    FieldSpec,
+    Kind,
+    Names,
+    checked_kind,
+    field_spec,
+    names,
+    require_field,
+)
 
 _T = TypeVar("_T")
 
@@ -31,12 +40,10 @@ def register(
     kind: Kind | None = None,
     ignore: Names = (),
     binds: Mapping[str, Names] | None = None,
-    defines: Names = (),
+    defines: Names | Mapping[str, Defines] = (),
     scope: bool | None = None,
     key: Callable[[_T], object] | None = None,
     *,
-    defines_outer: Names = (),
-    defines_pattern: Names = (),
     commutative: Names | Mapping[str, bool | str] = (),
     name: str | None = None,
     key_covers_subclasses: bool = False,
@@ -52,12 +59,10 @@ def register(
         kind: `"tree"`, `"var"`, `"dag"` or `"singleton"`. By default the base class's, or `"tree"`.
         ignore: The attributes that are no part of the program.
         binds: For each attribute that binds variables, the attributes in which they are bound.
-        defines: The attributes whose variables are local to the nearest scope, throughout it.
+        defines: The attributes whose variables are local to the nearest scope, throughout it. A
+            mapping gives each a value that `sh.field` takes, such as `"outer"`.
         scope: Whether definitions inside an instance are local to it. By default the base class's.
         key: Turns an instance into a value that can be read, which then stands for all its state.
-        defines_outer: Like `defines`, but skipping the instance's own scope.
-        defines_pattern: Like `defines`, for the free variables of a value of any shape, and for
-            those in their types.
         commutative: The attributes whose items match in any order when a call passes
             `commutative=True`. A mapping gives, for each, the attribute that must be `True`.
         name: The name that fingerprints use for this class, in place of its qualified name.
@@ -75,17 +80,14 @@ def register(
     listed = [
         *(field_spec(field, True, None, False) for field in names(ignore)),
         *(field_spec(field, False, targets, False) for field, targets in (binds or {}).items()),
-        *(field_spec(field, False, None, True) for field in names(defines)),
-        *(field_spec(field, False, None, "outer") for field in names(defines_outer)),
-        *(field_spec(field, False, None, "pattern") for field in names(defines_pattern)),
+        *(field_spec(field, False, None, _each(defines, field)) for field in names(defines)),
     ]
     fields = {spec.name: spec for spec in listed}
     for spec in listed:
         if fields[spec.name] != spec:
             raise ValueError(f"{spec.name} can have only one of ignore, binds and defines")
     for field in names(commutative):
-        when = commutative[field] if isinstance(commutative, Mapping) else True
-        fields[field] = fields.get(field, FieldSpec(field)).commuting(when)
+        fields[field] = fields.get(field, FieldSpec(field)).commuting(_each(commutative, field))
     if key is not None and (fields or scope):
         raise ValueError("key= stands for all of an instance, so its fields can have no roles")
     _require_fields(cls, [spec for spec in listed if not spec.ignore])
@@ -103,6 +105,10 @@ def register(
 BUILT_IN = frozenset(
     {object, type(None), bool, int, float, str, bytes, tuple, list, dict, set, frozenset}
 )
+
+
+def _each(given: Names | Mapping[str, Any], field: str) -> Any:
+    return given[field] if isinstance(given, Mapping) else True
 
 
 def _require_fields(cls: type, specs: list[FieldSpec]) -> None:

@@ -214,10 +214,10 @@ impl Table {
         let (py, none) = (keys.py(), keys.py().None().into_bound(keys.py()));
         let known = keys.cast_exact::<PyList>().map_or(0, |keys| keys.len());
         self.entries.get(py).table.borrow_mut().reserve(known.min(1 << 16));
-        keys.try_iter()?.try_for_each(|key| {
+        keys.try_iter()?.enumerate().try_for_each(|(index, key)| {
             let key = key?;
             self.find_or_insert(py, &*self.snapshot(&key)?, &key, &none)?;
-            py.check_signals()
+            if index % 64 == 0 { py.check_signals() } else { Ok(()) }
         })
     }
 

@@ -38,10 +38,16 @@ impl Arena {
     /// [`TensorWork::run`], which needs no arena, and attempt the same question again.
     #[inline]
     pub fn attempt<T>(&mut self, work: &mut TensorWork, ask: impl FnOnce(&mut Self) -> T) -> T {
-        work.budget = Some(INLINE_BYTES);
-        std::mem::swap(&mut self.work, work);
+        // Nearly every question has no work before or after, and then nothing need move.
+        if !work.done.is_empty() {
+            self.work = std::mem::take(work);
+        }
+        self.work.budget = Some(INLINE_BYTES);
         let answer = ask(self);
-        std::mem::swap(&mut self.work, work);
+        self.work.budget = None;
+        if self.work.is_pending() || !self.work.done.is_empty() {
+            *work = std::mem::take(&mut self.work);
+        }
         answer
     }
 }
