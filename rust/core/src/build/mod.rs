@@ -44,6 +44,22 @@ impl Arena {
         self.build(schema, Identity::Fresh, children)
     }
 
+    /// Like [`Arena::node`], for a node that may have an identity and is asked about only once.
+    #[inline(always)]
+    pub fn transient_node<'a>(
+        &mut self,
+        schema: SchemaId,
+        identity: Identity,
+        children: impl IntoIterator<Item = &'a Term>,
+    ) -> Result<Term> {
+        let mut ids = Ids::new();
+        for child in children {
+            ids.push(self.store.retain(self.id(child)));
+        }
+        let id = self.assemble(schema, identity, &ids, false)?;
+        Ok(self.term(id))
+    }
+
     /// Like [`Arena::node`], but takes the children's references, also when it fails.
     ///
     /// A record may be given only its compared fields; the ignored ones are then `None`.
