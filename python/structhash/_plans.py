@@ -21,6 +21,7 @@ from structhash._names import qualified_name, stable_name
 from structhash._nodes import role_of
 from structhash._registry import Roles, roles_of
 from structhash._roles import FieldSpec
+from structhash.adapters.mlir._packages import package_of
 
 __all__ = ["ABSENT", "plan_for"]
 
@@ -72,6 +73,8 @@ def plan_for(cls: type) -> tuple[str, object]:
         return "instance", _registered_plan(cls, roles)
     if "tvm_ffi" in sys.modules and (plan := _tvm_plan(cls)):
         return plan
+    if package := package_of(cls):
+        return "mlir", package
     if cls in _LEAVES:
         return "instance", InstancePlan(cls, Roles(key=_LEAVES[cls]))
     if issubclass(cls, enum.Enum):

@@ -136,7 +136,7 @@ fn mismatch<'py>(a: &Any<'py>, b: &Any<'py>, given: &Given<'_, 'py>) -> PyResult
 
 fn describe(py: Python<'_>, mismatch: Mismatch) -> PyResult<Any<'_>> {
     let Mismatch { path, left, right, difference, ancestors } = tvm::plain_mismatch(py, mismatch);
-    let _ancestors: Vec<_> = ancestors.into_iter().flatten().map(Owned::new).collect();
+    let mut trail: Vec<_> = ancestors.into_iter().flatten().map(Owned::new).collect();
     let sides = [left, right].map(Owned::new);
     let (kind, element) = match difference {
         Difference::Element(index) => {
@@ -156,9 +156,11 @@ fn describe(py: Python<'_>, mismatch: Mismatch) -> PyResult<Any<'_>> {
         }
         other => (format!("{other:?}"), None),
     };
+    trail.extend(sides.iter().map(|side| Owned::retain(py, side)));
     let mut exporter = Exporter::new(py);
     let [left, right] = sides.map(|side| exporter.export(side));
-    hooks::call(py, "make_mismatch", (path.to_string(), left?, right?, kind, element))
+    let found = hooks::call(py, "make_mismatch", (path.to_string(), left?, right?, kind, element))?;
+    crate::mlir::explain(found, &trail)
 }
 
 /// Return a cryptographic digest of a value, tensor content included, for disk and cluster caches.

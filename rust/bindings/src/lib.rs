@@ -7,6 +7,7 @@ mod handle;
 mod hooks;
 mod key;
 mod maps;
+mod mlir;
 mod node;
 mod object;
 mod pickle;

@@ -7,14 +7,14 @@ mod dlpack;
 mod instance;
 mod layout;
 mod plan;
-mod scalars;
+pub mod scalars;
 mod source;
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use structhash::{Failure, Importer};
 
-pub use arrays::tensor;
+pub use arrays::{borrow, tensor};
 pub use dlpack::{CPU, DlTensor};
 pub use plan::{define_schema, forget_plans};
 
@@ -44,6 +44,7 @@ pub enum Purpose {
 pub struct Cache {
     plans: plan::Plans,
     element_types: arrays::ElementTypes,
+    pub mlir: crate::mlir::Packages,
     /// Its buffers save the next call its allocations.
     importer: Option<Box<Importer<Item>>>,
 }

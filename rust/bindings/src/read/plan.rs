@@ -31,6 +31,7 @@ pub enum Plan {
     /// Stands for whatever this function returns.
     Translated(Object),
     Instance(Box<InstancePlan>),
+    Mlir(&'static crate::mlir::Package),
 }
 
 type RecentPlan = (NonZero<usize>, &'static Plan);
@@ -93,6 +94,7 @@ impl Plan {
                 "symbol" => Self::Symbol((&detail).into()),
                 "translated" => Self::Translated((&detail).into()),
                 "instance" => Self::Instance(Box::new(InstancePlan::new(&detail)?)),
+                "mlir" => Self::Mlir(crate::mlir::Package::of(&detail)?),
                 _ => return Err(PyTypeError::new_err(format!("unknown plan {how:?}"))),
             }
         };

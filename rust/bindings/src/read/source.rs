@@ -39,6 +39,7 @@ pub struct Objects<'py> {
     pub py: Python<'py>,
     pub purpose: Purpose,
     settings: Settings,
+    mlir: crate::mlir::Translations<'py>,
     projector: Option<Box<Projector>>,
     /// What getters returned. This stands in for a parent's reference when those are counted.
     computed: Vec<Object>,
@@ -55,6 +56,7 @@ impl<'py> Objects<'py> {
             py,
             purpose,
             settings,
+            mlir: Default::default(),
             projector: None,
             computed: Vec::new(),
             opened: 0,
@@ -65,6 +67,7 @@ impl<'py> Objects<'py> {
 
     pub fn forget(&mut self) {
         self.computed.clear();
+        self.mlir = Default::default();
         if let Some(mut projector) = self.projector.take() {
             self.with_arena(|arena| projector.clear(arena));
         }
@@ -285,6 +288,10 @@ impl Source for Objects<'_> {
             Plan::Translated(translate) => {
                 children.push(child(&translate.bind(py).call1((object,))?));
                 return Ok(Opened::Child);
+            }
+            Plan::Mlir(package) => {
+                let term = self.mlir.read(package, &object, self.purpose, self.settings)?;
+                return Ok(Opened::Built(term));
             }
             Plan::Scalar => return Ok(Opened::Built(scalars::any(object)?)),
             Plan::Handle => {

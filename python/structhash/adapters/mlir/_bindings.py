@@ -1,0 +1,248 @@
+"""What the extension module asks about MLIR's Python bindings.
+
+Where the package exports MLIR's C API, that answers nearly everything. The rest
+serves the packages that do not, and works around what their Python API hides or cannot wrap.
+"""
+
+import contextlib
+import ctypes
+import os
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from structhash._errors import UnreadableError
+from structhash.adapters.mlir import _shapes
+from structhash.adapters.mlir._shapes import Elements, Shape
+
+# The Python API does not show the trait.
+COMMUTATIVE = frozenset(
+    f"arith.{name}"
+    for name in (
+        *("addi", "addui_extended", "muli", "mulsi_extended", "mului_extended"),
+        *("andi", "ori", "xori", "maxsi", "maxui", "minsi", "minui"),
+        *("addf", "mulf", "maximumf", "maxnumf", "minimumf", "minnumf"),
+    )
+)
+
+# MLIR prints a constant's bytes in hexadecimal if it has more elements than this.
+_LONGEST_LIST = 100
+_SHOWN_ELEMENTS = 8
+
+_COMPLEX = re.compile(r"dense<([^<>]*)> : ((?:tensor|vector)<((?:\d+x)*)(complex<\w+>)>)")
+
+_Entries = list[tuple[str, object]]
+
+
+def _generic(operation: Any, **flags: Any) -> str:
+    text: str = operation.get_asm(print_generic_op_form=True, assume_verified=True, **flags)
+    return text
+
+
+def _head_text(operation: Any, **flags: Any) -> str:
+    return _generic(operation, use_local_scope=True, skip_regions=True, **flags)
+
+
+def _refuse_shadowed(opcode: str) -> NoReturn:
+    """Only a copy shows the properties, and in a copy such an attribute replaces the property."""
+    raise UnreadableError(
+        f"a {opcode} has a property and an attribute of one name, which MLIR does not keep apart; "
+        "rename one"
+    )
+
+
+def _without(operation: Any, names: Iterable[str]) -> Any:
+    """Return a detached copy that lacks these attributes."""
+    copy = operation.clone(ip=False).operation
+    if len(copy.attributes) < len(operation.attributes):
+        _refuse_shadowed(operation.name)
+    for name in names:
+        del copy.attributes[name]
+    return copy
+
+
+class Bindings:
+    family = "mlir"
+
+    def __init__(self, module: str) -> None:
+        self._ir: Any = sys.modules[module]
+        self._extension = sys.modules[module.removesuffix(".ir")].__file__
+        self._inherent: dict[tuple[str, str], bool] = {}
+        self.wrappers = self._wrappers()
+
+    def _wrappers(self) -> dict[str, tuple[object, bytes]]:
+        """Return, by class, the function that wraps a capsule, and the name that that must have."""
+        get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+            ("PyCapsule_GetName", ctypes.pythonapi)
+        )
+        prefix = get_name(self._ir.Context()._CAPIPtr).removesuffix(b"Context._CAPIPtr")
+        return {
+            name: (getattr(self._ir, name)._CAPICreate, prefix + f"{name}._CAPIPtr".encode())
+            for name in ("Attribute", "Operation", "Value")
+        }
+
+    def function_address(self, name: str) -> int | None:
+        """Find a function of the C API through the extension module, which is linked to it."""
+        try:
+            library = ctypes.CDLL(self._extension, mode=os.RTLD_NOLOAD)
+            return ctypes.cast(library[name], ctypes.c_void_p).value
+        except (AttributeError, OSError):
+            return None
+
+    element = staticmethod(_shapes.element)
+    refuse_shadowed = staticmethod(_refuse_shadowed)
+
+    def resource(self, attribute: Any) -> Elements:
+        # Only the print of a whole module has the data.
+        holder = self._create(
+            "builtin.module", {"structhash.held": attribute}, attribute.context, 1
+        )
+        digits = re.search(r'\{-#.*: "(0x\w*)"', _generic(holder), re.DOTALL)
+        remedy = "parse the text with its resources, and do not elide them"
+        data = _shapes.blob(str(attribute), digits and digits[1], remedy)
+        shaped = self._ir.ShapedType(attribute.type)
+        return _shapes.elements(_shapes.element(str(shaped.element_type)), shaped.shape, data)
+
+    def _create(self, name: str, attributes: dict[str, Any], context: Any, regions: int = 0) -> Any:
+        with context, self._ir.Location.unknown():
+            return self._ir.Operation.create(name, attributes=attributes, regions=regions, ip=False)
+
+    def text(self, operation: Any) -> str:
+        text = _head_text(operation, large_elements_limit=_SHOWN_ELEMENTS)
+        return text.replace("dense_resource<__elided__>", "dense<...>")
+
+    def source(self, value: Any) -> str | None:
+        """The text of its user already names a value."""
+        return None
+
+    def place(self, operation: Any) -> str | None:
+        text = str(operation.location)
+        return None if text == "loc(unknown)" else text
+
+    def is_argument(self, value: Any) -> bool:
+        return isinstance(value.owner, self._ir.Block)
+
+    def owner(self, value: Any) -> Any:
+        return (value.owner.owner if self.is_argument(value) else value.owner).operation
+
+    def parent(self, operation: Any) -> Any:
+        try:
+            parent = operation.parent
+        except ValueError:  # It is detached.
+            return None
+        return None if parent is None else parent.operation
+
+    def may_be_symbol_table(self, operation: Any) -> bool:
+        if not operation.context.is_registered_operation(operation.name):
+            return True
+        try:
+            self._ir.SymbolTable(operation)
+        except TypeError:
+            return False
+        return True
+
+    def symbol_name(self, operation: Any) -> bytes | None:
+        if "sym_name" not in operation.attributes:
+            return None
+        name = operation.attributes["sym_name"]
+        is_plain = isinstance(name, self._ir.StringAttr) and isinstance(
+            name.type, self._ir.NoneType
+        )
+        return name.value_bytes if is_plain else None
+
+    def is_commutative(self, operation: Any) -> bool:
+        return operation.name in COMMUTATIVE
+
+    def head(self, operation: Any) -> tuple[str, _Entries, _Entries, bytes]:
+        """Return its name, properties and attributes, and its print without those."""
+        opcode, names = operation.name, list(operation.attributes)
+        is_registered = operation.context.is_registered_operation(opcode)
+        properties: _Entries = []
+        attributes: _Entries = []
+        for name in names:
+            is_property = is_registered and self._is_inherent(opcode, name, operation.context)
+            try:
+                value = operation.attributes[name]
+            except TypeError:
+                value = self._unwrapped(operation, name, names)
+            (properties if is_property else attributes).append((name, value))
+        bare = _head_text(_without(operation, names))
+        return opcode, properties, attributes, _shapes.encoded(bare)
+
+    def _is_inherent(self, opcode: str, name: str, context: Any) -> bool:
+        """Tell by whether a new operation prints it among the attributes, just before its type."""
+        if (opcode, name) not in self._inherent:
+            probe = self._create(opcode, {name: self._ir.UnitAttr.get(context)}, context)
+            self._inherent[opcode, name] = not _head_text(probe).rstrip().endswith("} : () -> ()")
+        return self._inherent[opcode, name]
+
+    def _unwrapped(self, operation: Any, name: str, names: list[str]) -> Shape:
+        """Read, from the operation's print, an attribute that the bindings have no class for."""
+        text = _head_text(_without(operation, (other for other in names if other != name)))
+        alone = re.search(rf"\{{{re.escape(name)} = ([^{{}}]*)\}}", text)
+        if not alone or text.count(f"{name} = ") != 1:
+            return _shapes.printed(text)
+        if dense := _COMPLEX.fullmatch(alone[1]):
+            literal, shaped, sizes, spelled = dense.groups()
+            shape = [int(size) for size in sizes.split("x")[:-1]]
+            if elements := self._printed_elements(literal, spelled, shape, operation.context):
+                return Shape("constant", elements, [_shapes.printed(shaped)])
+        return _shapes.printed(alone[1] if alone[1].startswith("array<") else text)
+
+    def shape(self, value: Any) -> Shape:
+        ir = self._ir
+        if isinstance(value, Shape):
+            return value
+        # The bindings raise on an item that they have no class for. Then the text is read.
+        with contextlib.suppress(TypeError):
+            if isinstance(value, ir.ArrayAttr):
+                return Shape("array", parts=[value[index] for index in range(len(value))])
+            if isinstance(value, ir.DictAttr):
+                names = [value[index].name for index in range(len(value))]
+                return _shapes.dictionary({name: value[name] for name in names})
+        if isinstance(value, ir.DenseElementsAttr) and (elements := self._elements(value)):
+            return Shape("constant", elements, [value.type])
+        text = str(value)
+        if text.startswith("dense_resource<"):
+            return Shape("constant", self.resource(value), [value.type])
+        return _shapes.printed(text)
+
+    def _elements(self, dense: Any) -> Elements | None:
+        spelled, shape = str(dense.type.element_type), dense.type.shape
+        if (stored := _shapes.element(spelled)) is None:
+            return None
+        if not dense.is_splat and 0 not in shape:
+            with contextlib.suppress(BufferError):
+                return _shapes.elements(stored, shape, memoryview(dense).tobytes())
+        literal = str(dense).removeprefix("dense<").partition(">")[0]
+        return self._printed_elements(literal, spelled, shape, dense.context)
+
+    def _printed_elements(
+        self, literal: str, spelled: str, shape: list[int], context: Any
+    ) -> Elements | None:
+        """Return the bytes behind a printed constant, or `None` if only the text has them all."""
+        if (stored := _shapes.element(spelled)) is None:
+            return None
+        if 0 in shape:
+            return Elements(stored, shape, False, b"")
+        if literal.startswith('"'):
+            return _shapes.elements(stored, shape, bytes.fromhex(literal[3:-1]))
+        # MLIR prints any float without loss, but parses it through a double.
+        if "f80" in spelled or "f128" in spelled:
+            return None
+        # Have MLIR parse the list again, made long enough and no splat, to print its bytes.
+        listed = re.findall(r"\([^)]*\)|[^][, ]+", literal)
+        fillers = ("1.0", "2.0") if "f" in spelled else ("0", "1" if "u" in spelled else "-1")
+        if spelled.startswith("complex"):
+            fillers = (f"({fillers[0]}, {fillers[0]})", f"({fillers[1]}, {fillers[1]})")
+        padded = [*listed, *fillers * _LONGEST_LIST]
+        constant = f"dense<[{', '.join(padded)}]> : tensor<{len(padded)}x{spelled}>"
+        holder = self._ir.Module.parse(
+            f"module attributes {{structhash.held = {constant}}} {{}}", context
+        )
+        digits = _generic(holder.operation).partition('dense<"0x')[2].partition('"')[0]
+        data, size = bytes.fromhex(digits), len(stored.masks)
+        if len(data) != len(padded) * size:
+            return None
+        return Elements(stored, shape, not literal.startswith("["), data[: len(listed) * size])

@@ -1,0 +1,397 @@
+//! The front end for bindings that export MLIR's C API, as IREE's do.
+//!
+//! Every pointer here comes from a live Python object or from the API, and is used as what it was
+//! given as. The contexts are kept alive; the IR is the caller's to keep, as in the bindings.
+
+mod api;
+mod heads;
+
+use std::ptr::null_mut;
+
+use hashbrown::HashMap;
+use pyo3::prelude::*;
+use pyo3::{ffi, intern};
+
+pub use api::Api;
+
+use super::constants::{Element, Elements};
+use super::frontend::{self, Entity, Few, Frontend, Head, List, Result, Shape};
+use super::portable::pointer_of;
+use crate::object::Object;
+use api::{Named, Raw, StringRef, printed};
+use heads::Heads;
+
+const SYMBOL_KEY: &[u8] = b"sym_name";
+
+/// A part of the IR. Inside an entered operation, `copy` is the same part of a private copy.
+#[derive(Clone, Copy)]
+pub struct Handle {
+    own: Raw,
+    copy: Raw,
+}
+
+impl Handle {
+    fn new(own: Raw) -> Self {
+        Self { own, copy: null_mut() }
+    }
+
+    fn if_any(own: Raw) -> Option<Self> {
+        (!own.is_null()).then(|| Self::new(own))
+    }
+
+    #[inline(always)]
+    fn map(self, step: impl Fn(Raw) -> Raw) -> Self {
+        Self {
+            own: step(self.own),
+            copy: if self.copy.is_null() { self.copy } else { step(self.copy) },
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Attribute {
+    Proper(Raw),
+    Type(Raw),
+    Name(Raw),
+}
+
+pub struct Native<'py> {
+    api: &'static Api,
+    helper: Bound<'py, PyAny>,
+    copies: Vec<Raw>,
+    heads: Heads,
+    /// By element type. `None` for one whose storage is not known.
+    elements: HashMap<Raw, Option<Element>>,
+    /// They are dropped last. The one of the root that is being read is `context`.
+    contexts: HashMap<Raw, Object>,
+    context: Raw,
+}
+
+impl<'py> Native<'py> {
+    pub fn new(helper: Bound<'py, PyAny>, api: &'static Api) -> Self {
+        let (copies, elements, contexts) = Default::default();
+        Self {
+            api,
+            helper,
+            copies,
+            heads: Heads::new(api),
+            elements,
+            contexts,
+            context: null_mut(),
+        }
+    }
+
+    /// The bindings' object of this class for a pointer.
+    fn wrap(&self, class: &str, pointer: Raw) -> PyResult<Bound<'py, PyAny>> {
+        let py = self.helper.py();
+        let (create, name): (Bound<'py, PyAny>, Bound<'py, pyo3::types::PyBytes>) =
+            self.helper.getattr(intern!(py, "wrappers"))?.get_item(class)?.extract()?;
+        // SAFETY: the helper keeps the name for good, and `bytes` end in a null byte.
+        let capsule = unsafe {
+            let capsule = ffi::PyCapsule_New(pointer, name.as_bytes().as_ptr().cast(), None);
+            Bound::from_owned_ptr_or_err(py, capsule)?
+        };
+        create.call1((capsule,))
+    }
+
+    fn name(&self, identifier: Raw) -> Result<crate::state::Owned> {
+        // SAFETY: an identifier's text lives as long as its context.
+        frontend::name(self.helper.py(), unsafe { (self.api.IdentifierStr)(identifier).bytes() })
+    }
+
+    fn stored_size(&self, element: Raw) -> Option<usize> {
+        let api = self.api;
+        // SAFETY: it is a live type, and its kind is checked before each getter.
+        let bits = unsafe {
+            match element {
+                _ if (api.TypeIsAComplex)(element) => {
+                    return Some(2 * self.stored_size((api.ComplexTypeGetElementType)(element))?);
+                }
+                _ if (api.TypeIsAFloat)(element) => (api.FloatTypeGetWidth)(element),
+                _ if (api.TypeIsAInteger)(element) => (api.IntegerTypeGetWidth)(element),
+                _ if (api.TypeIsAIndex)(element) => 64,
+                _ => return None,
+            }
+        };
+        Some(bits.div_ceil(8) as usize)
+    }
+
+    /// `None` if the elements are strings or of a dialect's type, which only the text can show.
+    fn elements(&mut self, dense: Raw) -> Result<Option<Elements>> {
+        let api = self.api;
+        // SAFETY: a dense attribute has a static shape, and with these element types it stores one
+        // element if it is a splat and otherwise all, for as long as its context lives.
+        unsafe {
+            let shaped = (api.AttributeGetType)(dense);
+            let element_type = (api.ShapedTypeGetElementType)(shaped);
+            if !self.elements.contains_key(&element_type) {
+                let text = printed(|sink, to| (api.TypePrint)(element_type, sink, to));
+                let described =
+                    self.helper.call_method1("element", (String::from_utf8_lossy(&text),))?;
+                let element =
+                    (!described.is_none()).then(|| Element::new(&described)).transpose()?;
+                // Raw data has no length, so the size comes from MLIR itself, not from a name.
+                let size = self.stored_size(element_type);
+                self.elements
+                    .insert(element_type, element.filter(|it| Some(it.stored.size()) == size));
+            }
+            let Some(element) = self.elements[&element_type].clone() else { return Ok(None) };
+            let axes = 0..(api.ShapedTypeGetRank)(shaped) as isize;
+            let shape: Vec<_> =
+                axes.map(|axis| (api.ShapedTypeGetDimSize)(shaped, axis) as usize).collect();
+            let is_splat = !shape.contains(&0) && (api.DenseElementsAttrIsSplat)(dense);
+            let len = element.stored.size() * if is_splat { 1 } else { shape.iter().product() };
+            let bytes: *const [u8] = match len {
+                0 => &[],
+                _ => std::ptr::slice_from_raw_parts((api.DenseElementsAttrGetRawData)(dense), len),
+            };
+            let owner = self.contexts[&self.context].clone();
+            Ok(Some(Elements { element, shape, is_splat, bytes, owner }))
+        }
+    }
+}
+
+impl<'py> Frontend<'py> for Native<'py> {
+    type Handle = Handle;
+    type Attribute = Attribute;
+
+    const OWNS_VALUES: bool = false;
+
+    fn operation(&mut self, object: &Bound<'py, PyAny>) -> Result<Handle> {
+        let py = object.py();
+        let operation = object.getattr(intern!(py, "operation"))?;
+        let own = pointer_of(&operation)?;
+        // SAFETY: the bindings refuse to give the pointer of an erased operation.
+        self.context = unsafe { (self.api.OperationGetContext)(own) };
+        if !self.contexts.contains_key(&self.context) {
+            self.contexts
+                .insert(self.context, (&operation.getattr(intern!(py, "context"))?).into());
+        }
+        Ok(Handle::new(own))
+    }
+
+    fn enter(&mut self, operation: &Handle) -> Handle {
+        // SAFETY: it is a live operation.
+        let copy = unsafe { (self.api.OperationClone)(operation.own) };
+        self.copies.push(copy);
+        Handle { own: operation.own, copy }
+    }
+
+    fn leave(&mut self) {
+        // SAFETY: the copies are ours, and nothing outside one uses it.
+        self.copies.drain(..).for_each(|copy| unsafe { (self.api.OperationDestroy)(copy) });
+    }
+
+    #[inline]
+    fn address(&self, handle: &Handle) -> Result<usize> {
+        Ok(handle.own.addr())
+    }
+
+    fn object(&self, entity: Entity, handle: &Handle) -> Result<Object> {
+        let class = match entity {
+            Entity::Operation => "Operation",
+            Entity::Value => "Value",
+        };
+        Ok((&self.wrap(class, handle.own)?).into())
+    }
+
+    #[inline(always)]
+    fn list(&self, list: List, owner: &Handle) -> Result<Few<Handle>> {
+        type Step = unsafe extern "C" fn(Raw) -> Raw;
+        type Count = unsafe extern "C" fn(Raw) -> isize;
+        type Get = unsafe extern "C" fn(Raw, isize) -> Raw;
+        let api = self.api;
+        // SAFETY: the owner is of the kind that has this list, and its copy has the same regions.
+        unsafe {
+            let indexed = |count: Count, get: Get, owner: Handle| {
+                let mut members = Few::new();
+                (0..count(owner.own)).for_each(|at| members.push(owner.map(|raw| get(raw, at))));
+                members
+            };
+            let linked = |first: Step, next: Step| {
+                let (mut members, mut member) = (Few::new(), owner.map(|raw| first(raw)));
+                while !member.own.is_null() {
+                    members.push(member);
+                    member = member.map(|raw| next(raw));
+                }
+                members
+            };
+            let own = Handle::new(owner.own);
+            Ok(match list {
+                List::Operands => {
+                    indexed(api.OperationGetNumOperands, api.OperationGetOperand, own)
+                }
+                List::Results => indexed(api.OperationGetNumResults, api.OperationGetResult, own),
+                List::Successors => {
+                    indexed(api.OperationGetNumSuccessors, api.OperationGetSuccessor, own)
+                }
+                List::Arguments => indexed(api.BlockGetNumArguments, api.BlockGetArgument, own),
+                List::Regions => {
+                    indexed(api.OperationGetNumRegions, api.OperationGetRegion, *owner)
+                }
+                List::Blocks => linked(api.RegionGetFirstBlock, api.BlockGetNextInRegion),
+                List::Operations => linked(api.BlockGetFirstOperation, api.OperationGetNextInBlock),
+            })
+        }
+    }
+
+    #[inline]
+    fn type_of(&self, value: &Handle) -> Result<Attribute> {
+        // SAFETY: it is a live value.
+        Ok(Attribute::Type(unsafe { (self.api.ValueGetType)(value.own) }))
+    }
+
+    fn location(&self, entity: Entity, handle: &Handle) -> Result<Attribute> {
+        let get = match entity {
+            Entity::Operation => self.api.OperationGetLocation,
+            Entity::Value => self.api.ValueGetLocation,
+        };
+        // SAFETY: it is alive, and of that kind.
+        Ok(Attribute::Proper(unsafe { (self.api.LocationGetAttribute)(get(handle.own)) }))
+    }
+
+    fn is_argument(&self, value: &Handle) -> Result<bool> {
+        // SAFETY: it is a live value.
+        Ok(unsafe { (self.api.ValueIsABlockArgument)(value.own) })
+    }
+
+    fn owner(&self, value: &Handle) -> Result<Option<Handle>> {
+        let api = self.api;
+        // SAFETY: it is a live value, and its kind is checked.
+        Ok(Handle::if_any(unsafe {
+            if self.is_argument(value)? {
+                (api.BlockGetParentOperation)((api.BlockArgumentGetOwner)(value.own))
+            } else {
+                (api.OpResultGetOwner)(value.own)
+            }
+        }))
+    }
+
+    fn parent(&self, operation: &Handle) -> Result<Option<Handle>> {
+        // SAFETY: it is a live operation.
+        Ok(Handle::if_any(unsafe { (self.api.OperationGetParentOperation)(operation.own) }))
+    }
+
+    fn may_be_symbol_table(&self, operation: &Handle) -> Result<bool> {
+        let api = self.api;
+        // SAFETY: it is a live operation with a block, which is all that making a table needs.
+        unsafe {
+            if (api.OperationGetTypeID)(operation.own).is_null() {
+                return Ok(true);
+            }
+            let table = Handle::if_any((api.SymbolTableCreate)(operation.own));
+            Ok(table.inspect(|table| (api.SymbolTableDestroy)(table.own)).is_some())
+        }
+    }
+
+    fn symbol_name(&self, operation: &Handle) -> Result<Option<Vec<u8>>> {
+        let api = self.api;
+        // SAFETY: it is a live operation, and the attribute's kind is checked.
+        unsafe {
+            let name = (api.OperationGetAttributeByName)(operation.own, StringRef::of(SYMBOL_KEY));
+            let is_plain_string = !name.is_null()
+                && (api.AttributeIsAString)(name)
+                && (api.TypeIsANone)((api.AttributeGetType)(name));
+            Ok(is_plain_string.then(|| (api.StringAttrGetValue)(name).bytes().to_vec()))
+        }
+    }
+
+    fn is_commutative(&mut self, operation: &Handle) -> Result<bool> {
+        // SAFETY: it is a live operation with operands.
+        Ok(unsafe { self.heads.is_commutative(operation.own) })
+    }
+
+    #[inline]
+    fn head_number(&mut self, operation: &Handle) -> Result<Option<usize>> {
+        let api = self.api;
+        // SAFETY: it lies in an entered operation, so it has a copy.
+        unsafe {
+            let count = api.OperationGetNumDiscardableAttributes;
+            if count(operation.own) != count(operation.copy) {
+                let opcode = (api.IdentifierStr)((api.OperationGetName)(operation.own)).bytes();
+                self.helper.call_method1("refuse_shadowed", (String::from_utf8_lossy(opcode),))?;
+            }
+            if (api.OperationGetNumRegions)(operation.own) > 0
+                && !(api.OperationGetTypeID)(operation.own).is_null()
+                && matches!(self.symbol_name(operation), Ok(Some(_)))
+            {
+                self.heads.blank_name(operation.copy, StringRef::of(SYMBOL_KEY));
+            }
+            Ok(Some(self.heads.number(operation.copy)))
+        }
+    }
+
+    fn head(&mut self, _: &Handle, number: Option<usize>) -> Result<Head<Attribute>> {
+        let (api, number) = (self.api, number.expect("every head has one"));
+        // Copying fills in default properties, so it is the copy that stands for all of its number.
+        let own = self.heads.get(number);
+        // SAFETY: it is a live operation, and each index is below the count that was just asked for.
+        let (opcode, tables, printed_properties) = unsafe {
+            let attributes: Vec<Named> = (0..(api.OperationGetNumDiscardableAttributes)(own))
+                .map(|index| (api.OperationGetDiscardableAttribute)(own, index))
+                .collect();
+            let properties = (0..(api.OperationGetNumAttributes)(own))
+                .map(|index| (api.OperationGetAttribute)(own, index))
+                .filter(|entry| !attributes.contains(entry));
+            let tables = [properties.collect(), attributes];
+            let leftover = self.heads.leftover(number, &tables);
+            ((api.OperationGetName)(own), tables, leftover)
+        };
+        let entry =
+            |entry: &Named| Ok((self.name(entry.name)?, Attribute::Proper(entry.attribute)));
+        let [properties, attributes] =
+            tables.map(|table| table.iter().map(entry).collect::<Result<_>>());
+        Ok(Head {
+            opcode: self.name(opcode)?,
+            tables: [properties?, attributes?],
+            printed_properties,
+        })
+    }
+
+    #[inline]
+    fn attribute_address(&self, attribute: &Attribute) -> Result<Option<usize>> {
+        Ok(match *attribute {
+            Attribute::Proper(raw) | Attribute::Type(raw) => Some(raw.addr()),
+            // A name has the address of the string attribute with its text, which reads otherwise.
+            Attribute::Name(_) => None,
+        })
+    }
+
+    fn shape(&mut self, attribute: &Attribute, parts: &mut Few<Attribute>) -> Result<Shape> {
+        let api = self.api;
+        // SAFETY: it is alive, and its kind is checked before each getter.
+        unsafe {
+            let raw = match *attribute {
+                Attribute::Proper(raw) => raw,
+                Attribute::Name(raw) => return self.name(raw).map(Shape::Leaf),
+                Attribute::Type(raw) => {
+                    return Ok(Shape::Printed(printed(|sink, to| (api.TypePrint)(raw, sink, to))));
+                }
+            };
+            if (api.AttributeIsAArray)(raw) {
+                let item = |index| Attribute::Proper((api.ArrayAttrGetElement)(raw, index));
+                parts.extend((0..(api.ArrayAttrGetNumElements)(raw)).map(item));
+                return Ok(Shape::Array);
+            }
+            if (api.AttributeIsADictionary)(raw) {
+                for index in 0..(api.DictionaryAttrGetNumElements)(raw) {
+                    let Named { name, attribute } = (api.DictionaryAttrGetElement)(raw, index);
+                    parts.extend([Attribute::Name(name), Attribute::Proper(attribute)]);
+                }
+                return Ok(Shape::Dictionary);
+            }
+            let elements = if (api.AttributeIsADenseElements)(raw) {
+                self.elements(raw)?
+            } else if (api.AttributeIsADenseResourceElements)(raw) {
+                // The API tells neither whether a resource has data, nor how much.
+                let resource = self.wrap("Attribute", raw)?;
+                Some(Elements::new(&self.helper.call_method1("resource", (resource,))?)?)
+            } else {
+                None
+            };
+            parts.extend(elements.is_some().then(|| Attribute::Type((api.AttributeGetType)(raw))));
+            let text = || Shape::Printed(printed(|sink, to| (api.AttributePrint)(raw, sink, to)));
+            Ok(elements.map(Box::new).map_or_else(text, Shape::Constant))
+        }
+    }
+}

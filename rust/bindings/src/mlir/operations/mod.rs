@@ -1,0 +1,344 @@
+//! Operations, regions and blocks as SSA nodes.
+//!
+//! A root is read inside a scope of its own, so all that it defines renames, its results too. A
+//! value from outside is a free variable. So is a symbol from outside, and its type is its
+//! definition, read as a root in turn.
+
+mod heads;
+mod links;
+mod variables;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+use pyo3::prelude::*;
+use structhash::{Arena, Opened, Projector, SchemaId, Term};
+
+use super::ReadsRoots;
+use super::attributes::Attributes;
+use super::frontend::{self, Entity, Few, Frontend, List, Result};
+use super::parts::{self, Finisher, Who, Worker};
+use super::symbols::Tables;
+use super::vocabulary::{Class, Classes, Request, Vocabulary};
+use crate::object::Object;
+use crate::read::Purpose;
+use crate::state::{self, Owned};
+use heads::{Head, Table};
+
+/// How many operations are read between checks for Ctrl-C.
+const SIGNAL_INTERVAL: u32 = 1 << 12;
+
+type Part<H> = parts::Part<Work<H>>;
+
+enum Work<H> {
+    Region(H, Rc<Scope<H>>),
+    /// The variable for a symbol that is defined outside the root.
+    Outside {
+        definition: H,
+        address: usize,
+        who: Who,
+    },
+}
+
+/// One root, and the variable for each value, block and symbol met in it, by address.
+struct Scope<H> {
+    root: usize,
+    variables: RefCell<HashMap<usize, Part<H>>>,
+}
+
+/// Terms that most operations hold.
+struct Common<H> {
+    family: Part<H>,
+    none: Part<H>,
+    booleans: [Part<H>; 2],
+    empty_tuple: Part<H>,
+    empty_dict: Part<H>,
+    symbol_key: Owned,
+}
+
+pub struct Translation<'py, F: Frontend<'py>> {
+    finisher: Finisher<'py, Work<F::Handle>>,
+    projector: Option<Projector>,
+    translator: Translator<'py, F>,
+}
+
+struct Translator<'py, F: Frontend<'py>> {
+    py: Python<'py>,
+    purpose: Purpose,
+    maps_free_values: bool,
+    vocabulary: Vocabulary,
+    common: Common<F::Handle>,
+    attributes: Attributes<F::Attribute>,
+    heads: Vec<Option<Head<F::Handle>>>,
+    tables: Tables<F::Handle>,
+    /// How many values and blocks have been used and not defined.
+    undefined: usize,
+    operations_read: u32,
+    frontend: F,
+}
+
+impl<'py, F: Frontend<'py>> Translation<'py, F> {
+    pub fn new(frontend: F, classes: &Classes, request: Request<'py>) -> Result<Self> {
+        let (py, vocabulary) = (request.helper.py(), Vocabulary::new(classes, &request)?);
+        let family = request.helper.getattr(pyo3::intern!(py, "family"))?.extract::<String>()?;
+        let ready = |make: &dyn Fn(&Arena) -> Term| {
+            Part::Ready(Owned::new(state::with_arena(py, |arena| make(arena))))
+        };
+        let common = Common {
+            family: Part::Ready(frontend::name(py, family.as_bytes())?),
+            none: ready(&Arena::none),
+            booleans: [false, true].map(|value| ready(&|arena| arena.bool(value))),
+            empty_tuple: Part::collection(py, SchemaId::TUPLE, &[])?,
+            empty_dict: Part::collection(py, SchemaId::DICT, &[])?,
+            symbol_key: frontend::name(py, b"sym_name")?,
+        };
+        let projector = vocabulary.later_filter.map(Projector::new);
+        let translator = Translator {
+            py,
+            purpose: request.purpose,
+            maps_free_values: request.settings.options.map_free_vars,
+            vocabulary,
+            common,
+            attributes: Attributes::new(is_kept(request.purpose)),
+            heads: Vec::new(),
+            tables: Tables::new(),
+            undefined: 0,
+            operations_read: 0,
+            frontend,
+        };
+        Ok(Self { finisher: Finisher::new(py), projector, translator })
+    }
+}
+
+fn is_kept(purpose: Purpose) -> bool {
+    !matches!(purpose, Purpose::Question | Purpose::Mismatch)
+}
+
+impl<'py, F: Frontend<'py>> ReadsRoots<'py> for Translation<'py, F> {
+    fn read(&mut self, object: &Bound<'py, PyAny>) -> Result<Owned> {
+        let (py, translator) = (object.py(), &mut self.translator);
+        let operation = translator.frontend.operation(object)?;
+        let is_shown = !matches!(translator.purpose, Purpose::Question | Purpose::Map);
+        translator.undefined = 0;
+        let root = translator.root(&operation, is_shown.then(|| object.into()), true);
+        let term = root.and_then(|root| self.finisher.finish(translator, root));
+        translator.frontend.leave();
+        let term = term?;
+        translator.require_lasting_identities()?;
+        let Some(projector) = &mut self.projector else { return Ok(term) };
+        let projected = state::with_arena(py, |arena| projector.project(arena, &term));
+        Ok(Owned::new(projected.map_err(|failure| failure.error)?))
+    }
+}
+
+impl<'py, F: Frontend<'py>> Drop for Translation<'py, F> {
+    fn drop(&mut self) {
+        if let Some(projector) = &mut self.projector {
+            state::with_arena(self.translator.py, |arena| projector.clear(arena));
+        }
+    }
+}
+
+impl<'py, F: Frontend<'py>> Translator<'py, F> {
+    /// A kept key must not come to match another value that is later put at the same address.
+    fn require_lasting_identities(&self) -> Result<()> {
+        if self.undefined == 0 || F::OWNS_VALUES || self.maps_free_values || !is_kept(self.purpose)
+        {
+            return Ok(());
+        }
+        let message = "this operation uses values or blocks from outside it, which MLIR's bindings \
+            give no way to keep alive, so it cannot be kept as a key. Pass a list of operations to \
+            sh.dedup, or set map_free_vars=True";
+        Err(frontend::unreadable(self.py, message.into()))
+    }
+
+    #[inline(always)]
+    fn record(
+        &self,
+        class: Class,
+        who: Who,
+        fields: &[&Part<F::Handle>],
+    ) -> Result<Part<F::Handle>> {
+        Part::record(self.py, self.vocabulary.layout(class), who, fields)
+    }
+
+    #[inline]
+    fn tuple(&self, items: &[Part<F::Handle>]) -> Result<Part<F::Handle>> {
+        Part::collection(self.py, SchemaId::TUPLE, items)
+    }
+
+    /// A tuple of what `read` makes of each member of a list, or `None` if it is empty.
+    #[inline(always)]
+    fn each(
+        &mut self,
+        list: List,
+        owner: &F::Handle,
+        mut read: impl FnMut(&mut Self, &F::Handle) -> Result<Part<F::Handle>>,
+    ) -> Result<Option<Part<F::Handle>>> {
+        let members = self.frontend.list(list, owner)?;
+        if members.is_empty() {
+            return Ok(None);
+        }
+        let mut items = Few::with_capacity(members.len());
+        for member in &members {
+            items.push(read(self, member)?);
+        }
+        Part::collection(self.py, SchemaId::TUPLE, &items).map(Some)
+    }
+
+    #[inline(always)]
+    fn or_empty<'a>(&'a self, tuple: &'a Option<Part<F::Handle>>) -> &'a Part<F::Handle> {
+        tuple.as_ref().unwrap_or(&self.common.empty_tuple)
+    }
+
+    fn name(&self, name: &[u8]) -> Result<Part<F::Handle>> {
+        frontend::name(self.py, name).map(Part::Ready)
+    }
+
+    /// A new node, which knows its object if a mismatch may show it.
+    #[inline]
+    fn shown(&self, entity: Entity, handle: &F::Handle) -> Result<Who> {
+        Ok(match self.purpose {
+            Purpose::Mismatch => {
+                Who { origin: Some(self.frontend.object(entity, handle)?), ..Who::NEW }
+            }
+            _ => Who::NEW,
+        })
+    }
+
+    fn root(
+        &mut self,
+        operation: &F::Handle,
+        origin: Option<Object>,
+        shows_name: bool,
+    ) -> Result<Part<F::Handle>> {
+        let root = self.frontend.address(operation)?;
+        let scope = Rc::new(Scope { root, variables: RefCell::new(HashMap::with_capacity(64)) });
+        // Only the root can branch to a block outside it.
+        for (index, block) in self.frontend.list(List::Successors, operation)?.iter().enumerate() {
+            let address = self.frontend.address(block)?;
+            let object = self.frontend.object(Entity::Operation, operation)?;
+            let block = object.bind(self.py).getattr("successors")?.get_item(index)?;
+            let who = self.outsider(address, (&block).into());
+            let label = self.record(Class::Label, who, &[&self.common.none])?;
+            scope.variables.borrow_mut().insert(address, label);
+        }
+        let entered = self.frontend.enter(operation);
+        let operation = self.operation(&entered, &scope, shows_name)?;
+        self.record(Class::Root, Who { origin, ..Who::NEW }, &[&self.common.family, &operation])
+    }
+
+    fn region(
+        &mut self,
+        region: &F::Handle,
+        scope: &Rc<Scope<F::Handle>>,
+    ) -> Result<Part<F::Handle>> {
+        let blocks = self.each(List::Blocks, region, |this, block| this.block(block, scope))?;
+        self.record(Class::Region, Who::NEW, &[self.or_empty(&blocks), &self.common.booleans[0]])
+    }
+
+    fn block(
+        &mut self,
+        block: &F::Handle,
+        scope: &Rc<Scope<F::Handle>>,
+    ) -> Result<Part<F::Handle>> {
+        let label = self.untyped_variable(Class::Label, block, scope)?;
+        let arguments =
+            self.each(List::Arguments, block, |this, value| this.definition(value, scope))?;
+        let operations = self.each(List::Operations, block, |this, operation| {
+            this.operation(operation, scope, true)
+        })?;
+        self.record(
+            Class::Block,
+            Who::NEW,
+            &[self.or_empty(&arguments), self.or_empty(&operations), &label],
+        )
+    }
+
+    fn operation(
+        &mut self,
+        operation: &F::Handle,
+        scope: &Rc<Scope<F::Handle>>,
+        shows_name: bool,
+    ) -> Result<Part<F::Handle>> {
+        self.operations_read = self.operations_read.wrapping_add(1);
+        if self.operations_read.is_multiple_of(SIGNAL_INTERVAL) {
+            self.py.check_signals()?;
+        }
+        let operands =
+            self.each(List::Operands, operation, |this, value| this.operand(value, scope))?;
+        let results =
+            self.each(List::Results, operation, |this, value| this.definition(value, scope))?;
+        let successors = self.each(List::Successors, operation, |this, block| {
+            this.untyped_variable(Class::Label, block, scope)
+        })?;
+        let regions = self.each(List::Regions, operation, |_, region| {
+            Ok(Part::work(Work::Region(region.clone(), scope.clone())))
+        })?;
+        let commutes = self.vocabulary.wanted.commutativity
+            && self.frontend.list(List::Operands, operation)?.len() > 1
+            && self.frontend.is_commutative(operation)?;
+        let head = self.head(operation)?;
+        let properties = self.linked_table((head, 0), operation, scope)?;
+        let attributes = self.linked_table((head, 1), operation, scope)?;
+        let (mut symbol, mut name, mut location) = (None, None, None);
+        if self.vocabulary.wanted.operation_locations {
+            let attribute = self.frontend.location(Entity::Operation, operation)?;
+            location = Some(self.attribute(attribute, |_| Ok(Some(operation.clone())), scope)?);
+        }
+        let head = self.heads[head].as_ref().expect("it was just read");
+        if let Some(is_compared) = head.shows_name {
+            symbol = Some(self.untyped_variable(Class::Symbol, operation, scope)?);
+            let own = self.frontend.symbol_name(operation)?.filter(|_| is_compared && shows_name);
+            name = own.map(|own| self.name(&own)).transpose()?;
+        }
+        let Common { none, booleans: [no, _], empty_tuple, empty_dict, .. } = &self.common;
+        let closed = |table: usize| match &head.tables[table] {
+            Table::Closed(dict) => dict,
+            Table::Empty | Table::Open(_) => empty_dict,
+        };
+        let fields = [
+            &head.opcode,
+            self.or_empty(&operands),
+            self.or_empty(&results),
+            properties.as_ref().unwrap_or(closed(0)),
+            attributes.as_ref().unwrap_or(closed(1)),
+            self.or_empty(&regions),
+            self.or_empty(&successors),
+            &self.common.booleans[usize::from(commutes)],
+            symbol.as_ref().unwrap_or(none),
+            name.as_ref().unwrap_or(none),
+            location.as_ref().unwrap_or(none),
+            // Effects and traits follow from the rest, so they are not stated.
+            none,
+            empty_tuple,
+            no,
+            no,
+        ];
+        self.record(Class::Operation, self.shown(Entity::Operation, operation)?, &fields)
+    }
+}
+
+impl<'py, F: Frontend<'py>> Worker for Translator<'py, F> {
+    type Work = Work<F::Handle>;
+
+    fn variable(work: &Self::Work) -> Option<(usize, &Who)> {
+        if let Work::Outside { address, who, .. } = work { Some((*address, who)) } else { None }
+    }
+
+    fn work(&mut self, work: &Self::Work, children: &mut Vec<Part<F::Handle>>) -> Result<Opened> {
+        match work {
+            Work::Region(region, scope) => {
+                children.push(self.region(region, scope)?);
+                Ok(Opened::Child)
+            }
+            Work::Outside { definition, who, .. } => {
+                let fields = self.outside(definition)?;
+                let layout = self.vocabulary.layout(Class::Outside);
+                children.extend(layout.picks.iter().map(|&at| fields[at as usize].clone()));
+                Ok(Opened::Node(layout.schema, who.identity))
+            }
+        }
+    }
+}
