@@ -15,6 +15,7 @@ TOPICS = [
     "cases_core",
     "cases_ir",
     "cases_tvm",
+    "cases_mlir",
 ]
 
 
