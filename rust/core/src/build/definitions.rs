@@ -13,11 +13,15 @@ const MAX_INTRODUCED: usize = 1 << 26;
 
 /// The slots whose variables are defined in a scope above the node.
 pub(super) fn escaping(schema: &Compiled) -> impl Iterator<Item = usize> {
-    schema.introducers.iter().copied().filter(|&slot| match schema.field(slot).role {
+    schema.introducers.iter().copied().filter(|&slot| escapes(schema, slot))
+}
+
+fn escapes(schema: &Compiled, slot: usize) -> bool {
+    match schema.field(slot).role {
         Role::Defines | Role::Pattern => !schema.declared.scope,
         Role::DefinesOuter => true,
         Role::Plain | Role::Binds(_) => false,
-    })
+    }
 }
 
 impl Store {
@@ -48,8 +52,7 @@ impl Store {
 
     /// The identities that a scope with these children defines, in order of first definition.
     pub(super) fn collect_definitions(&self, id: SchemaId, children: &[Id]) -> Vec<u32> {
-        let (mut definitions, mut defined, mut visited) =
-            (Vec::new(), HashSet::new(), HashSet::new());
+        let (mut definitions, mut visited) = (Vec::new(), HashSet::new());
         // Each entry is a value, and whether it stands in a field that defines for this scope.
         let mut pending = Vec::new();
         let holds_definition = |id: Id| id.is_open() && self.cell(id).has(flag::HAS_DEFINITION);
@@ -60,8 +63,7 @@ impl Store {
         while let Some((id, defines)) = pending.pop() {
             if defines {
                 self.each_introduced(id, |variable| {
-                    let index = self.cell(variable).who().index();
-                    definitions.extend(defined.insert(index).then_some(index));
+                    definitions.push(self.cell(variable).who().index());
                     true
                 });
                 continue;
@@ -75,12 +77,32 @@ impl Store {
             }
             let schema = self.schema_of(cell);
             for (slot, &child) in cell.children().iter().enumerate().rev() {
-                let defines = escaping(schema).any(|other| other == slot);
-                if defines || !schema.declared.scope && child.is_open() {
+                if !child.is_open() {
+                    continue;
+                }
+                let defines = schema.introducers.contains(&slot) && escapes(schema, slot);
+                if defines || !schema.declared.scope && holds_definition(child) {
                     pending.push((child, defines));
                 }
             }
         }
+        remove_repeats(&mut definitions);
         definitions
     }
+}
+
+/// Keeps the first of each. A scope's identities are mostly close together, and then a bit for each
+/// costs far less than a table.
+fn remove_repeats(identities: &mut Vec<u32>) {
+    let (low, high) = identities.iter().fold((u32::MAX, 0), |(a, b), &id| (a.min(id), b.max(id)));
+    let words = high.saturating_sub(low) as usize / 64 + 1;
+    if words > 4 * identities.len() {
+        let mut seen = HashSet::with_capacity(identities.len());
+        return identities.retain(|&id| seen.insert(id));
+    }
+    let mut seen = vec![0u64; words];
+    identities.retain(|&id| {
+        let (word, bit) = (&mut seen[(id - low) as usize / 64], 1 << ((id - low) % 64));
+        std::mem::replace(word, *word | bit) & bit == 0
+    });
 }
