@@ -22,7 +22,7 @@ pub(crate) fn immediate_hash(id: Id) -> u64 {
     mix(SEED, id.0.into())
 }
 
-const SEED: u64 = 0x243f_6a88_85a3_08d3;
+pub(crate) const SEED: u64 = 0x243f_6a88_85a3_08d3;
 
 /// A hash that takes no more steps than this is quicker to redo than to cache.
 const QUICK_STEPS: usize = 24;

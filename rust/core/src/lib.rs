@@ -42,6 +42,7 @@ mod filter;
 mod fingerprint;
 mod hash;
 mod import;
+pub mod passes;
 mod path;
 mod schema;
 mod store;

@@ -8,6 +8,7 @@ mod import;
 mod laws;
 mod memory;
 mod memos;
+mod passes;
 mod scale;
 mod tensors;
 mod values;
