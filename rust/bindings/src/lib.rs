@@ -10,6 +10,7 @@ mod maps;
 mod mlir;
 mod node;
 mod object;
+mod passes;
 mod pickle;
 mod read;
 mod settings;
@@ -34,6 +35,8 @@ mod _core {
     use maps::Table;
     #[pymodule_export]
     use node::{FieldReader, define_node, replace};
+    #[pymodule_export]
+    use passes::{Merges, Program, partition, share};
     #[pymodule_export]
     use pickle::{flatten, unflatten};
     #[pymodule_export]

@@ -21,7 +21,7 @@ pub fn of_term(py: Python<'_>, term: &Term) -> PyResult<Arc<Tensor>> {
     })
 }
 
-fn of_handle(tensor: &Bound<'_, PyAny>) -> PyResult<Arc<Tensor>> {
+pub fn of_handle(tensor: &Bound<'_, PyAny>) -> PyResult<Arc<Tensor>> {
     let handle =
         Handle::of(tensor.as_borrowed()).ok_or_else(|| PyTypeError::new_err("not a Tensor"))?;
     of_term(tensor.py(), &handle.term)

@@ -1,0 +1,99 @@
+"""Passes that merge and group only what is safe to. The core decides; these apply its plans.
+
+Each takes a `Module`, `Function` or `Region` of `structhash.ir.ssa`, and returns a new one with a
+report. `cse`, `dedup_functions` and `fold_splats` also take an xDSL module, and change it in place.
+A malformed program raises `ValueError` or `TypeError`, and is left as it was.
+"""
+
+import importlib
+import sys
+from collections.abc import Collection
+from typing import Any
+
+from structhash._core import partition, share
+from structhash.passes import _ssa
+from structhash.passes._fuse import fuse, partition_blocks
+from structhash.passes._report import Change, Report, Result, Root
+
+__all__ = [
+    "PADS",
+    "REARRANGES",
+    "Change",
+    "Report",
+    "Result",
+    "cse",
+    "dedup_constants",
+    "dedup_functions",
+    "fold_splats",
+    "fuse",
+    "partition",
+    "partition_blocks",
+    "share",
+]
+
+REARRANGES = frozenset({"collapse", "expand", "reshape", "slice", "unpack"})
+"""The SSA opcodes whose result holds only elements of their first operand."""
+PADS = frozenset({"pack", "pad"})
+"""The SSA opcodes whose result holds all of their first operand, padded with their second."""
+
+
+def _xdsl_passes(module: object) -> Any:
+    """Return the passes for xDSL if `module` is its, and otherwise `None`."""
+    xdsl = sys.modules.get("xdsl.ir")
+    if xdsl is None or not isinstance(module, xdsl.Operation):
+        return None
+    return importlib.import_module("structhash.passes._xdsl")
+
+
+def cse(module: Root) -> Result[Root]:
+    """Remove each operation that repeats one that dominates it.
+
+    Reads merge only with no write between them on any path. Writes, allocations, random draws,
+    unknown effects and values that may be changed in place never merge. Each change is a removed
+    operation and the one that was kept.
+    """
+    if xdsl := _xdsl_passes(module):
+        return Result(module, xdsl.cse(module))
+    return _ssa.cse(module)
+
+
+def dedup_functions(module: Root, *, commutative: bool = False) -> Result[Root]:
+    """Merge the functions of each symbol table that are equal but for their names.
+
+    Callers of merged functions and recursive twins merge too. References move to the function that
+    is kept, and an exported duplicate stays for callers outside. Each change is a duplicate and the
+    function that was kept.
+
+    Args:
+        module: The module.
+        commutative: Whether operands that commute may match in any order.
+    """
+    if xdsl := _xdsl_passes(module):
+        return Result(module, xdsl.dedup_functions(module, commutative))
+    return _ssa.dedup_functions(module, commutative)
+
+
+def dedup_constants(module: Root) -> Result[Root]:
+    """Merge equal immutable globals and constant operations, and store each tensor once.
+
+    Each change is a global or operation, and the equal one that it now is, or shares memory with.
+    """
+    return _ssa.dedup_constants(module)
+
+
+def fold_splats(
+    module: Root, *, rearranges: Collection[str] = REARRANGES, pads: Collection[str] = PADS
+) -> Result[Root]:
+    """Replace each pure operation that only moves a splat's elements around with a splat.
+
+    Its result's shape must be static. One that pads folds only if it adds no padding, or pads with
+    a constant of the splat's bits. Each change is an operation and the one that replaced it.
+
+    Args:
+        module: The module.
+        rearranges: The SSA opcodes that never pad. For xDSL, MLIR's operations are known.
+        pads: The SSA opcodes that may pad, with their second operand, and drop no element.
+    """
+    if xdsl := _xdsl_passes(module):
+        return Result(module, xdsl.fold_splats(module))
+    return _ssa.fold_splats(module, rearranges, pads)

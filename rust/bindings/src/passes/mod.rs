@@ -1,0 +1,104 @@
+//! The passes: Python's values described to the core, and its plans applied to them.
+
+mod describe;
+mod layout;
+mod program;
+mod rewrite;
+
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
+use structhash::Value;
+use structhash::passes::Lists;
+
+pub use program::{Merges, Program};
+
+use crate::errors::from_core;
+use crate::export::Exporter;
+use crate::read::{Purpose, Reader};
+use crate::settings::Settings;
+use crate::state::{self, Owned};
+
+type Any<'py> = Bound<'py, PyAny>;
+
+/// Return an equal value in which equal subterms are one node.
+///
+/// Distinct variables and dag nodes stay distinct. Of nodes that differ only in ignored fields, the
+/// first is kept. `x` is an `@sh.node`, or a built-in collection of them.
+#[pyfunction]
+pub fn share<'py>(x: &Any<'py>) -> PyResult<Any<'py>> {
+    let py = x.py();
+    let term = Reader::new(py, Purpose::Key, Settings::default()).read(x)?;
+    let shared = state::with(py, |state| {
+        let rebuildable = layout::rebuildable(state);
+        match state.arena.view(&term).value() {
+            Value::Node(schema) if !rebuildable(schema) => Err(PyTypeError::new_err(format!(
+                "share() builds new nodes, so it needs @sh.node classes, not {}",
+                state.arena.schema(schema).name
+            ))),
+            _ => state.arena.share(&term, rebuildable).map_err(from_core),
+        }
+    });
+    state::sweep(py);
+    Exporter::new(py).export(Owned::new(shared?))
+}
+
+/// Group operations into the fewest fusible groups, and return those in execution order.
+///
+/// For operations in program order, `inputs[i]` lists the earlier ones that `i` must follow, and
+/// `fusible` and `effects` hold a boolean for each. Each unfusible operation stands alone, and
+/// those with effects keep their order.
+#[pyfunction]
+pub fn partition<'py>(
+    inputs: &Any<'py>,
+    fusible: &Any<'py>,
+    effects: &Any<'py>,
+) -> PyResult<Bound<'py, PyList>> {
+    let mut lists = Lists::default();
+    each_item(inputs, |list| {
+        each_item(list, |input| {
+            // What does not fit is no earlier operation either, which the core will say.
+            lists.push(input.extract().or_else(|error: PyErr| {
+                if error.is_instance_of::<PyTypeError>(input.py()) {
+                    Err(error)
+                } else {
+                    Ok(u32::MAX)
+                }
+            })?);
+            Ok(())
+        })?;
+        lists.end_list();
+        Ok(())
+    })?;
+    let flags = |given: &Any<'py>, name: &str| {
+        let mut flags = Vec::with_capacity(lists.len());
+        each_item(given, |flag| flag.is_truthy().map(|flag| flags.push(flag)))?;
+        match (flags.len(), lists.len()) {
+            (given, needed) if given == needed => Ok(flags),
+            (given, needed) => Err(PyValueError::new_err(format!(
+                "{name} has {given} entries, but inputs has {needed}"
+            ))),
+        }
+    };
+    let (fusible, effects) = (flags(fusible, "fusible")?, flags(effects, "effects")?);
+    let groups = structhash::passes::partition(&lists, &fusible, &effects)
+        .map_err(|error| PyValueError::new_err(error.to_string()))?;
+    let py = inputs.py();
+    let groups = groups.iter().map(|group| PyList::new(py, group)).collect::<PyResult<Vec<_>>>()?;
+    PyList::new(py, groups)
+}
+
+/// Lists and tuples are read without an iterator, which would cost more than their few items.
+#[inline(always)]
+fn each_item<'py>(
+    items: &Any<'py>,
+    mut visit: impl FnMut(&Any<'py>) -> PyResult<()>,
+) -> PyResult<()> {
+    if let Ok(list) = items.cast_exact::<PyList>() {
+        list.iter().try_for_each(|item| visit(&item))
+    } else if let Ok(tuple) = items.cast_exact::<PyTuple>() {
+        tuple.as_slice().iter().try_for_each(visit)
+    } else {
+        items.try_iter()?.try_for_each(|item| visit(&item?))
+    }
+}
