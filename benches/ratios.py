@@ -16,6 +16,7 @@ TOPICS = [
     "cases_ir",
     "cases_tvm",
     "cases_mlir",
+    "cases_passes",
 ]
 
 
