@@ -70,7 +70,7 @@ class TestCse:
             *((e, False) for e in (ssa.WRITES, ssa.ALLOCATES, ssa.FREES, ssa.RANDOM, None)),
         ],
     )
-    @pytest.mark.parametrize("through", ["itself", "region", "callee", "declaration", "path"])
+    @pytest.mark.parametrize("through", ["itself", "region", "callee", "declared", "empty", "path"])
     def test_effects_count_wherever_they_are(self, effects, merges, through):
         def act(builder):
             return builder.value("act", type="i32", effects=effects)
@@ -78,8 +78,9 @@ class TestCse:
         inner = ssa.Builder()
         inner.ret(act(inner))
         callee = inner.function("g")
-        if through == "declaration":
-            callee = ssa.Function("g", callee.type, effects=effects)
+        if through in ("declared", "empty"):
+            body = ssa.Region() if through == "empty" else None
+            callee = ssa.Function("g", callee.type, body, effects=effects)
         table = ssa.Module.of(callee, name="m")
         builder, *_ = start()
         for _ in range(2):
@@ -414,6 +415,7 @@ class TestDedupFunctions:
 
     def test_declarations_and_different_globals_keep_functions_apart(self):
         outside = [ssa.Function(name, ssa.FunctionType(), exported=False) for name in "ab"]
+        outside += [sh.replace(f, body=ssa.Region(), symbol=ssa.Symbol()) for f in outside]
         outside += [ssa.Global(name, "i32", 0, mutable=True) for name in "cd"]
         free = [ssa.Symbol(), ssa.Symbol()]
         callers = [caller(f"f{i}", target) for i, target in enumerate(outside + free)]

@@ -54,6 +54,7 @@ def dedup_functions(
         for index, function in _definitions(program)
         if isinstance(function, ssa.Function)
         and function.body is not None
+        and function.body.blocks
         and (among is None or id(function.symbol) in among)
     ]
     redirects = program.plan_dedup(candidates, commutative)

@@ -17,7 +17,8 @@ fn with_two_regions() -> Draft {
 
 #[test]
 fn a_description_with_a_bad_index_is_refused() {
-    let faults: [(fn(&mut Draft), &str); 4] = [
+    type Spoil = fn(&mut Draft);
+    let faults: [(Spoil, &str); 4] = [
         (|draft| draft.operands_mut(0)[0] = 7, "undefined value"),
         (|draft| draft.links_mut(0).successors.push(7), "not in its region"),
         (|draft| draft.links_mut(0).callee = Some(7), "not a definition"),

@@ -346,10 +346,14 @@ impl Describer<'_, '_> {
         let (mut effects, mut traits) = (Effects::UNKNOWN, Traits::DEFINITION | Traits::ISOLATED);
         let mut is_graph = None;
         if let Some([.., body, stated, _]) = layout.function.read(self.editor, node) {
-            effects = if body == Part::NONE { stated_effects(stated)? } else { Effects::PURE };
+            effects = stated_effects(stated)?;
             if body != Part::NONE {
-                is_graph =
-                    Some(flag(layout.region.read(self.editor, body).ok_or(NOT_A_REGION)?[1])?);
+                let [blocks, graph] = layout.region.read(self.editor, body).ok_or(NOT_A_REGION)?;
+                // With no block it is a declaration all the same.
+                if !self.items(blocks)?.is_empty() {
+                    effects = Effects::PURE;
+                }
+                is_graph = Some(flag(graph)?);
                 self.nodes.regions.push(body);
             }
         } else if let Some([.., definitions, _]) = layout.module.read(self.editor, node) {
