@@ -5,7 +5,7 @@ use structhash::passes::{Editor, Merge, Part, Redirect, Traits, Visit};
 use structhash::{Result, SchemaId};
 
 use super::describe::Described;
-use super::layout::{Layout, Parts, field};
+use super::layout::{Layout, field, items};
 
 #[derive(Default)]
 pub struct Edits<'a> {
@@ -30,6 +30,8 @@ struct Rewriter<'a, 'arena> {
     /// By definition: the symbol to use for its own.
     symbols: HashMap<u32, Part>,
     regions: Vec<Part>,
+    /// Room for the tuple being rebuilt.
+    items: Vec<Part>,
 }
 
 /// Returns the new root.
@@ -47,6 +49,7 @@ pub fn rewrite(
         values: vec![Part::NONE; nodes.values.len()],
         symbols: HashMap::new(),
         regions: nodes.regions.clone(),
+        items: Vec::new(),
     };
     // By operation: its new node, or `Part::NONE` if it is removed.
     let mut operations = nodes.operations.clone();
@@ -129,8 +132,7 @@ impl Rewriter<'_, '_> {
         {
             return Ok(node);
         }
-        let regions =
-            Parts::from_slice(&self.regions[regions.start as usize..regions.end as usize]);
+        let regions = self.regions[regions.start as usize..regions.end as usize].to_vec();
         if let Some(mut fields) = layout.operation.read(self.editor, node) {
             self.redirect(operation, &mut fields[field::HEAD])?;
             self.replace_values(&mut fields[field::OPERANDS], program.operands(operation))?;
@@ -163,13 +165,12 @@ impl Rewriter<'_, '_> {
         if values.is_empty() {
             return Ok(());
         }
-        let mut items = Parts::from_slice(self.editor.children(*tuple));
-        for (item, &value) in items.iter_mut().zip(values) {
-            if self.values[value as usize] != Part::NONE {
-                *item = self.values[value as usize];
-            }
+        self.items.clear();
+        for (&old, &value) in items(self.editor, *tuple).unwrap_or_default().iter().zip(values) {
+            let new = self.values[value as usize];
+            self.items.push(if new == Part::NONE { old } else { new });
         }
-        *tuple = self.editor.with_children(*tuple, &items)?;
+        *tuple = self.editor.with_children(*tuple, &self.items)?;
         Ok(())
     }
 

@@ -52,9 +52,9 @@ pub struct Editor<'a> {
     pub arena: &'a mut Arena,
     held: Vec<Id>,
     firsts: DedupTable<Part>,
-    /// The answers of `firsts` for large parts, and for empty collections by schema.
+    /// The answers of `firsts` for large parts, and for the empty tuple and dict.
     known: HashMap<Part, Part>,
-    empties: SmallVec<[(SchemaId, Part); 4]>,
+    empties: [Option<Part>; 2],
 }
 
 impl Drop for Editor<'_> {
@@ -131,9 +131,7 @@ impl<'a> Editor<'a> {
         let first = match schema {
             SchemaId::INT | SchemaId::FLOAT | SchemaId::STR | SchemaId::BYTES => part,
             SchemaId::DICT | SchemaId::TUPLE if cell.len == 0 => {
-                let known = self.empties.iter().find(|known| known.0 == schema).copied();
-                self.empties.extend(known.is_none().then_some((schema, part)));
-                known.map_or(part, |known| known.1)
+                *self.empties[usize::from(schema == SchemaId::DICT)].get_or_insert(part)
             }
             _ => self.first_equal(part)?,
         };
