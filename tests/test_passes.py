@@ -345,6 +345,21 @@ class TestShare:
         assert a is d is not b
         assert b is c
 
+    def test_a_node_with_a_pattern_is_rebuilt_whole(self):
+        @sh.node
+        class Match:
+            note: str = sh.field(ignore=True)
+            pattern: object = sh.field(defines="pattern")
+            value: object
+
+        x = Nodes.Var("x")
+        before = [Match("n", Nodes.Op("p", (x,)), (Nodes.Op("v"), Nodes.Op("v"))) for _ in "ab"]
+        first, second = after = passes.share(before)
+        assert sh.structural_equal(after, before)
+        assert first is second
+        assert (first.note, first.pattern.args) == ("n", (x,))
+        assert first.value[0] is first.value[1]
+
     def test_equal_functions_of_two_modules_keep_their_symbols(self):
         modules = [ssa.Module.of(f := caller("f"), caller(name, f)) for name in "ab"]
         for module in passes.share(modules):

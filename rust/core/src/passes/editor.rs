@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use crate::store::{Id, Tag};
+use crate::store::{Id, Store, Tag};
 use crate::{Arena, DedupTable, Form, Identity, Options, Result, SchemaId, Term, View};
 
 /// A value in an arena, not counted. It means something only while a term or an [`Editor`] holds it.
@@ -97,7 +97,8 @@ impl<'a> Editor<'a> {
         View::new(&self.arena.store, part.0)
     }
 
-    /// The compared fields or the items of a part of this schema, which is not a scalar's.
+    /// The compared fields or the items of a part of this schema, which is not a scalar's and
+    /// has no pattern.
     #[inline]
     pub fn children_as(&self, part: Part, schema: SchemaId) -> Option<&[Part]> {
         let cell = (!part.0.is_immediate()).then(|| self.arena.store.cell(part.0))?;
@@ -108,7 +109,7 @@ impl<'a> Editor<'a> {
     #[inline]
     pub fn children(&self, part: Part) -> &[Part] {
         match self.view(part).value() {
-            crate::Value::Node(_) => bytemuck::cast_slice(self.arena.store.cell(part.0).children()),
+            crate::Value::Node(_) => bytemuck::cast_slice(given_children(&self.arena.store, part)),
             _ => &[],
         }
     }
@@ -172,7 +173,7 @@ impl<'a> Editor<'a> {
     /// Ignored fields, the order of insertion and a dag node's identity stay as they were.
     #[inline]
     pub fn with_children(&mut self, part: Part, children: &[Part]) -> Result<Part> {
-        let old = self.arena.store.cell(part.0).children();
+        let old = given_children(&self.arena.store, part);
         // One loop, since a call to compare so few words would cost more.
         let is_same =
             old.len() == children.len() && old.iter().zip(children).all(|(a, b)| *a == b.0);
@@ -190,7 +191,9 @@ impl<'a> Editor<'a> {
         let mut given = SmallVec::<[Id; 16]>::from_elem(Id::NONE, children.len() + ignored.len());
         let (places, stored) = (&mut given[..], children.iter().chain(ignored));
         if schema.form == Form::Record {
-            schema.stored_order.iter().zip(stored).for_each(|(&at, &child)| places[at] = child);
+            let order = &schema.stored_order;
+            let order = order[..children.len()].iter().chain(&order[schema.compared..]);
+            order.zip(stored).for_each(|(&at, &child)| places[at] = child);
         } else {
             stored.enumerate().for_each(|(slot, &child)| places[view.given_position(slot)] = child);
         }
@@ -247,4 +250,11 @@ impl<'a> Editor<'a> {
         }
         Ok(built[0])
     }
+}
+
+/// The compared children of a record or collection, less the lists that its patterns derive.
+#[inline(always)]
+pub(super) fn given_children(store: &Store, part: Part) -> &[Id] {
+    let cell = store.cell(part.0);
+    &cell.children()[..cell.len as usize - store.schema_of(cell).pattern_lists.len()]
 }

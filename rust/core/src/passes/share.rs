@@ -6,9 +6,10 @@
 
 use hashbrown::{HashMap, HashSet, HashTable};
 
+use super::editor::given_children;
 use super::{Editor, Part, Visit};
 use crate::hash::mix;
-use crate::store::{Cell, Store, Tag, flag};
+use crate::store::{Store, Tag, flag};
 use crate::{Arena, Kind, Result, Role, SchemaId, Term, Value};
 
 /// How many binders around a tall one may have been read in vain. It keeps two long chains that
@@ -109,10 +110,10 @@ impl Sharing {
         }
         let cell = store.cell(new.0);
         let is_same = |other: &Part| {
-            let other = store.cell(other.0);
-            other.schema() == cell.schema() && other.children() == cell.children()
+            store.cell(other.0).schema() == cell.schema()
+                && given_children(store, *other) == given_children(store, new)
         };
-        let entry = self.nodes.entry(hash(cell), is_same, |other| hash(store.cell(other.0)));
+        let entry = self.nodes.entry(hash(store, new), is_same, |other| hash(store, *other));
         let shared = *entry.or_insert(new).get();
         if shared == new && new.is_open() {
             if editor.children(new).iter().any(|child| self.has_dag.contains(child)) {
@@ -145,6 +146,8 @@ fn each_bound(store: &Store, node: Part, mut visit: impl FnMut(u32)) {
     }
 }
 
-fn hash(cell: Cell<'_>) -> u64 {
-    cell.children().iter().fold(cell.blind_hash(), |hash, child| mix(hash, child.0.into()))
+fn hash(store: &Store, part: Part) -> u64 {
+    given_children(store, part)
+        .iter()
+        .fold(store.cell(part.0).blind_hash(), |hash, child| mix(hash, child.0.into()))
 }
