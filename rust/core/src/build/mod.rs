@@ -233,6 +233,10 @@ impl Store {
         let len = children.len() + ignored + nesting.len();
         let (id, body) = self.allocate(summary.header, summary.tag, len + tail)?;
         let (body, tail) = body.split_at_mut(len);
+        if let ([left, right], [a, b]) = (&mut *body, children) {
+            (*left, *right) = (a.0, b.0);
+            return Ok((id, tail));
+        }
         // One loop with a branch, since a call to copy so few words would cost more.
         for (index, word) in body.iter_mut().enumerate() {
             *word = children.get(index).unwrap_or(&Id::NONE).0;

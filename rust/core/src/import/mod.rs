@@ -168,10 +168,10 @@ impl<I: Clone> Importer<I> {
                 }
                 next += 1;
             }
-            match self.frames.pop() {
+            match self.frames.last() {
                 Some(frame) => {
                     next = frame.item + 1;
-                    self.leave(source, frame)?;
+                    self.leave(source)?;
                 }
                 None => {
                     let root = self.built.pop().expect("the root was built");
@@ -253,14 +253,17 @@ impl<I: Clone> Importer<I> {
     }
 
     #[inline(always)]
-    fn leave<S: Source<Item = I>>(&mut self, source: &mut S, frame: Frame) -> Result<(), S::Error> {
+    fn leave<S: Source<Item = I>>(&mut self, source: &mut S) -> Result<(), S::Error> {
+        // Read in place: copying a frame that was just written stalls the processor.
+        let frame = self.frames.last().expect("an object is open");
+        let (item, schema) = (frame.item, frame.node.as_ref().map(|node| node.0));
         self.open_variables -= u32::from(frame.is_variable);
         let (children, is_kept) = (&self.built[frame.first_built..], source.is_kept());
         let result = source.with_arena(|arena| {
-            let id = match (frame.node, frame.cyclic) {
+            let id = match (&frame.node, frame.cyclic) {
                 (None, _) => children[0],
                 (Some((schema, identity)), None) => {
-                    arena.assemble(schema, identity, children, is_kept)?
+                    arena.assemble(*schema, *identity, children, is_kept)?
                 }
                 (Some(_), Some(variable)) => {
                     let finished = arena.store.finish_cyclic_variable(variable, children);
@@ -278,10 +281,11 @@ impl<I: Clone> Importer<I> {
         });
         self.built.truncate(frame.first_built);
         self.items.truncate(frame.first_item);
+        self.frames.truncate(self.frames.len() - 1);
         let (id, term) = result?;
         self.built.push(id);
-        if let Some((schema, _)) = frame.node {
-            source.built(&self.items[frame.item], schema, &term);
+        if let Some(schema) = schema {
+            source.built(&self.items[item], schema, &term);
         }
         Ok(())
     }

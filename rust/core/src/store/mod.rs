@@ -60,8 +60,7 @@ impl Store {
 
     #[inline(always)]
     pub fn header_mut(&mut self, id: Id) -> &mut Header {
-        let words = self.pages.get_mut(id.address());
-        bytemuck::cast_mut(words.first_chunk_mut::<HEADER_WORDS>().expect("a whole header"))
+        bytemuck::cast_mut(self.pages.first_mut::<HEADER_WORDS>(id.address()))
     }
 
     #[inline(always)]

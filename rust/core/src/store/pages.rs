@@ -77,6 +77,13 @@ impl Pages {
         &mut self.words[page][offset..]
     }
 
+    /// The first words at `address`, with one bounds check less than slicing twice.
+    #[inline(always)]
+    pub fn first_mut<const WORDS: usize>(&mut self, address: u32) -> &mut [u32; WORDS] {
+        let (page, offset) = split(address);
+        (&mut self.words[page][offset..offset + WORDS]).try_into().expect("that many words")
+    }
+
     /// Reserves at least `words` words, of unspecified content.
     #[inline(always)]
     pub fn allocate(&mut self, words: usize) -> Result<u32> {

@@ -57,6 +57,10 @@ impl Store {
             }
         }
         let header = *cell;
+        let is_bare = !header.has(flag::SPECIAL | flag::HASH_CACHED) && header.attachment == 0;
+        if is_bare && id.tag() != Tag::Named {
+            return self.pages.free(id.address());
+        }
         if id.tag() == Tag::Named {
             self.identities.release(cell.who().index() as usize);
             if header.has(flag::OPEN_TYPE) {
