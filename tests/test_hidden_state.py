@@ -145,3 +145,35 @@ def test_bits_that_change_an_elements_value_are_not_padding(name):
     elements = np.arange(256, dtype=np.uint8).view(getattr(ml_dtypes, name))
     values = elements.astype(np.float32).tolist()
     assert [values[first] for first in sh.dedup(elements.reshape(256, 1))] == values
+
+
+@pytest.mark.parametrize(("fields", "ignore"), [("", ()), ("op", {"op"})])
+def test_a_named_tuples_length_is_checked_whatever_is_compared(fields, ignore):
+    cls = namedtuple("Short", fields)
+    with pytest.raises(TypeError, match="one item for each field"):
+        sh.structural_equal(*(tuple.__new__(cls, (0, n)) for n in (1, 2)), ignore=ignore)
+
+
+def test_a_default_that_the_class_holds_is_read_afresh():
+    @dataclass
+    class Sized:
+        bits: int = 1
+
+    defaulted = Sized()
+    del defaulted.bits
+    assert sh.structural_equal(defaulted, Sized(1))
+    Sized.bits = 2
+    assert sh.dedup([Sized(1), Sized(2), defaulted]) == [0, 1, 1]
+
+
+def test_a_node_cannot_keep_state_in_a_mixins_dict():
+    class Mixin:
+        pass
+
+    @sh.node
+    class Layer(Mixin):
+        def __post_init__(self):
+            object.__setattr__(self, "weights", np.random.default_rng().random(3))
+
+    with pytest.raises(TypeError, match="'weights', which is not a field"):
+        Layer()

@@ -4,7 +4,7 @@ from structhash._dtypes import element_encoding
 from structhash._errors import located
 from structhash._mismatch import make_mismatch
 from structhash._names import require_stable_names
-from structhash._nodes import define_undecorated
+from structhash._nodes import define_undecorated, require_only_fields
 from structhash._options import keywords, parse_filter
 from structhash._pickling import reduce_key
 from structhash._plans import ABSENT, plan_for
@@ -24,6 +24,7 @@ __all__ = [
     "parse_filter",
     "plan_for",
     "reduce_key",
+    "require_only_fields",
     "require_stable_names",
     "string_elements",
 ]

@@ -137,7 +137,5 @@ class InstancePlan:
 
     def _missing(self, name: str) -> _Place:
         """Return where a declared field comes from when the instance does not store it."""
-        default = inspect.getattr_static(self.cls, name, ABSENT)
-        if hasattr(type(default), "__get__"):
-            return "getter", operator.attrgetter(name)
-        return "constant", default
+        # Asked each time, since a default that the class holds can change.
+        return "getter", lambda instance: getattr(instance, name, ABSENT)

@@ -1,6 +1,7 @@
 """`@sh.node`: classes that feel like frozen dataclasses and live in the arena."""
 
 import dataclasses
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self, TypeVar, dataclass_transform, overload
@@ -172,6 +173,16 @@ def _define(cls: type[Node]) -> None:
     )
     for spec in specs:
         setattr(cls, spec.name, _core.FieldReader(cls, spec.name))
+
+
+def require_only_fields(node: Node) -> None:
+    """Refuse state that `__post_init__` put in a `__dict__`, where nothing would compare it."""
+    for name in vars(node):
+        if not isinstance(getattr(type(node), name, None), functools.cached_property):
+            raise TypeError(
+                f"__post_init__ of {type(node).__qualname__} set {name!r}, which is not a field; "
+                "declare it as one, or make it a property"
+            )
 
 
 def define_undecorated(cls: type) -> None:

@@ -24,6 +24,7 @@ pub struct NodeClass {
     /// The fields that positional arguments fill, in order.
     positional: Vec<usize>,
     has_post_init: bool,
+    has_dict: bool,
 }
 
 pub struct Parameter {
@@ -72,6 +73,7 @@ pub fn define_node(
                     .map(|(default, is_factory)| (default.into(), *is_factory)),
             })
             .collect(),
+        has_dict: owner.getattr("__dictoffset__")?.is_truthy()?,
         has_post_init: owner.hasattr(intern!(py, "__post_init__"))?,
     };
     state::with(py, |state| {
@@ -138,6 +140,9 @@ impl NodeClass {
         let node = Handle::wrap(class, assemble(py, self.schema, children.drain(..))?)?;
         if self.has_post_init {
             node.call_method0(intern!(py, "__post_init__"))?;
+            if self.has_dict {
+                hooks::call(py, "require_only_fields", (&node,))?;
+            }
         }
         Ok(node)
     }

@@ -36,6 +36,8 @@ pub struct Layout {
     /// The fields that are not ignored.
     pub compared: Vec<usize>,
     pub has_getters: bool,
+    /// For a named tuple, how many items it must have.
+    items: Option<isize>,
     /// The positions of the leading fields that are attributes, as nearly all are.
     attributes: Vec<usize>,
     /// Stands for a slot that is not set.
@@ -47,8 +49,8 @@ pub enum Place {
     Attribute(usize),
     /// The `__slots__` member at this offset.
     Slot(isize),
-    /// This item of a tuple that has that many.
-    Item(isize, isize),
+    /// This item of a tuple.
+    Item(isize),
     Constant(Object),
     /// What this function returns for the instance.
     Getter(Object),
@@ -63,31 +65,33 @@ pub struct Instance {
 }
 
 impl Instance {
-    /// For a getter, returns the function. `None` if the instance is a tuple of the wrong length.
+    /// Whether its fields are all of it: a named tuple can be made with any number of items.
+    #[inline(always)]
+    pub fn is_whole(&self) -> bool {
+        // SAFETY: only a tuple's layout counts items.
+        self.layout.items.is_none_or(|items| items == unsafe { ffi::Py_SIZE(self.object) })
+    }
+
+    /// For a getter, returns the function.
     ///
     /// # Safety
-    /// No Python code may have run since the instance was looked at.
+    /// The instance must be whole, and no Python code may have run since it was looked at.
     #[inline(always)]
-    pub unsafe fn field(&self, field: usize) -> Option<Object> {
+    pub unsafe fn field(&self, field: usize) -> Object {
         // SAFETY: `Layout::new` checked each place against the type and the number of attributes.
         unsafe {
             let attribute = |position: usize| *self.values.0.add(position * self.values.1);
             // Tested apart, since a jump table is mispredicted far more often.
             if let Some(&position) = self.layout.attributes.get(field) {
-                return Some(Object::from_borrowed(attribute(position)));
+                return Object::from_borrowed(attribute(position));
             }
             let value = match self.layout.places[field] {
                 Place::Attribute(position) => attribute(position),
                 Place::Slot(offset) => *self.object.byte_offset(offset).cast::<Pointer>(),
-                Place::Item(_, len) if len != ffi::Py_SIZE(self.object) => return None,
-                Place::Item(index, _) => ffi::PyTuple_GET_ITEM(self.object, index),
+                Place::Item(index) => ffi::PyTuple_GET_ITEM(self.object, index),
                 Place::Constant(ref value) | Place::Getter(ref value) => value.as_ptr(),
             };
-            Some(Object::from_borrowed(if value.is_null() {
-                self.layout.absent.as_ptr()
-            } else {
-                value
-            }))
+            Object::from_borrowed(if value.is_null() { self.layout.absent.as_ptr() } else { value })
         }
     }
 }
@@ -153,8 +157,9 @@ impl InstancePlan {
             Some(layout) => layout,
             None => {
                 let class = object.get_type();
+                let reads_state = self.planner.bind(py).getattr("reads_state")?.extract()?;
                 let described = self.planner.bind(py).call_method1("layout", (&texts,))?;
-                &*Box::leak(Box::new(Layout::new(&class, &described, texts.len())?))
+                &*Box::leak(Box::new(Layout::new(&class, &described, texts.len(), reads_state)?))
             }
         };
         self.all.borrow_mut().insert(texts, layout);
@@ -173,6 +178,7 @@ impl Layout {
         class: &Bound<'_, PyType>,
         described: &Bound<'_, PyAny>,
         attributes: usize,
+        reads_state: bool,
     ) -> PyResult<Self> {
         let py = class.py();
         let (named, spec, places): (_, _, Vec<_>) = described.extract()?;
@@ -183,7 +189,7 @@ impl Layout {
                 Ok(Place::Attribute(detail.extract()?))
             }
             "item" if class.is_subclass_of::<PyTuple>()? && detail.extract::<usize>()? < items => {
-                Ok(Place::Item(detail.extract()?, items as isize))
+                Ok(Place::Item(detail.extract()?))
             }
             "slot" => Ok(Place::Slot(instance::slot_offset(class, detail)?)),
             "constant" => Ok(Place::Constant(detail.into())),
@@ -194,6 +200,7 @@ impl Layout {
         let fields = state::with_arena(py, |arena| arena.schema(schema).fields.clone());
         Ok(Self {
             schema,
+            items: (class.is_subclass_of::<PyTuple>()? && reads_state).then_some(items as isize),
             compared: (0..places.len()).filter(|&field| !fields[field].ignored).collect(),
             has_getters: places.iter().any(|place| matches!(place, Place::Getter(_))),
             attributes: places

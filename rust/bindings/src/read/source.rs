@@ -144,24 +144,25 @@ impl<'py> Objects<'py> {
     ) -> Result<SchemaId, ReadError> {
         let (layout, start) = (instance.layout, children.len());
         let mut schema = layout.schema;
-        let is_whole = if let Some(filter) = self.settings.filter {
+        if !instance.is_whole() {
+            let problem = "a named tuple must have one item for each field; pass tuple(value)";
+            return Err(structhash::Error::Schema(problem.into()).into());
+        }
+        if let Some(filter) = self.settings.filter {
             self.with_arena(|arena| {
                 let kept;
                 (schema, kept) = arena.filtered_schema(schema, filter)?;
-                Ok::<_, structhash::Error>(push_fields(instance, kept, Mode::Plain, children))
-            })?
+                push_fields(instance, kept, Mode::Plain, children);
+                Ok::<_, structhash::Error>(())
+            })?;
         } else if self.purpose == Purpose::Node {
-            (0..layout.places.len()).all(|field| {
+            for field in 0..layout.places.len() {
                 let mode =
                     if layout.compared.contains(&field) { Mode::Plain } else { Mode::Ignored };
-                push_fields(instance, &[field], mode, children)
-            })
+                push_fields(instance, &[field], mode, children);
+            }
         } else {
-            push_fields(instance, &layout.compared, Mode::Plain, children)
-        };
-        if !is_whole {
-            let problem = "a named tuple must have one item for each field; pass tuple(value)";
-            return Err(structhash::Error::Schema(problem.into()).into());
+            push_fields(instance, &layout.compared, Mode::Plain, children);
         }
         if layout.has_getters {
             // These can run code, so they wait until every borrowed attribute has been taken.
@@ -180,20 +181,12 @@ impl<'py> Objects<'py> {
     }
 }
 
-/// Returns whether the instance has all those fields.
 #[inline(always)]
-fn push_fields(
-    instance: &Instance,
-    fields: &[usize],
-    mode: Mode,
-    children: &mut Vec<Item>,
-) -> bool {
+fn push_fields(instance: &Instance, fields: &[usize], mode: Mode, children: &mut Vec<Item>) {
     for &field in fields {
-        // SAFETY: `open` has just looked at the instance, and taking references runs no code.
-        let Some(object) = (unsafe { instance.field(field) }) else { return false };
-        children.push(Item { object, mode });
+        // SAFETY: `open_instance` has just found it whole, and taking references runs no code.
+        children.push(Item { object: unsafe { instance.field(field) }, mode });
     }
-    true
 }
 
 impl Source for Objects<'_> {
