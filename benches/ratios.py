@@ -7,17 +7,12 @@ A ratio above 1 means that structhash is faster. Rows with no target give contex
 import argparse
 import importlib
 import re
+from pathlib import Path
 
 from harness import TABLE_HEAD, table_line
 
 # Each module has a function `cases(quick: bool) -> Iterator[Case]`.
-TOPICS = [
-    "cases_core",
-    "cases_ir",
-    "cases_tvm",
-    "cases_mlir",
-    "cases_passes",
-]
+TOPICS = sorted(path.stem for path in Path(__file__).parent.glob("cases_*.py"))
 
 
 def main() -> None:
