@@ -1,6 +1,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self, TypeVar, final
 
+import numpy as np
+from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from structhash._mismatch import Mismatch
@@ -25,6 +27,7 @@ __all__ = [
     "forget_plans",
     "free_vars",
     "make_tensor",
+    "map_file",
     "partition",
     "replace",
     "share",
@@ -222,6 +225,7 @@ def flatten(node: object) -> tuple[bytes, list[type], list[object], list[object]
 def unflatten(
     program: bytes, classes: Sequence[type], leaves: Sequence[object], identities: Sequence[object]
 ) -> object: ...
+def map_file(path: str) -> NDArray[np.uint8]: ...
 def usage() -> dict[str, int]: ...
 def tvm_equal(
     lhs: object, rhs: object, map_free_vars: bool = False, skip_tensor_content: bool = False

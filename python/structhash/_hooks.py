@@ -2,7 +2,7 @@
 
 from structhash._dtypes import element_encoding
 from structhash._errors import located
-from structhash._mismatch import make_mismatch
+from structhash._mismatch import make_mismatch, restate
 from structhash._names import require_stable_names
 from structhash._nodes import define_undecorated, require_only_fields
 from structhash._options import keywords, parse_filter
@@ -26,5 +26,6 @@ __all__ = [
     "reduce_key",
     "require_only_fields",
     "require_stable_names",
+    "restate",
     "string_elements",
 ]

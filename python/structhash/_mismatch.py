@@ -2,7 +2,8 @@
 
 import dataclasses
 import struct
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from structhash import _core
 from structhash._dtypes import named_dtype
@@ -93,6 +94,20 @@ def make_mismatch(
     else:
         reason = _REASONS[kind]
     return Mismatch(path, left, right, reason)
+
+
+Surroundings: TypeAlias = list[tuple[Any, Any]]
+"""The foreign objects around a difference, left and right, from the roots inward."""
+
+restaters: dict[type, Callable[[Mismatch, Surroundings], Mismatch]] = {}
+"""How an adapter puts a difference inside one of its classes in its compiler's terms."""
+
+
+def restate(mismatch: Mismatch, around: Surroundings) -> Mismatch:
+    for depth, (left, _) in enumerate(around):
+        if restater := restaters.get(type(left)):
+            return restater(mismatch, around[depth:])
+    return mismatch
 
 
 def assert_structural_equal(

@@ -16,9 +16,17 @@ type Any<'py> = Bound<'py, PyAny>;
 
 /// Reads one value for a function that has its own rule for tensor content.
 #[inline]
-fn read_one<'py>(x: &Any<'py>, given: &Given<'_, 'py>) -> PyResult<(Owned, Settings)> {
+fn read_one<'py>(
+    x: &Any<'py>,
+    given: &Given<'_, 'py>,
+    skips_content: bool,
+) -> PyResult<(Owned, Settings)> {
     let settings = given.resolve(x.py(), &[x])?;
-    Ok((Reader::new(x.py(), Purpose::Question, settings).read(x)?, settings))
+    let mut reader = Reader::new(x.py(), Purpose::Question, settings);
+    if skips_content {
+        reader.skip_content();
+    }
+    Ok((reader.read(x)?, settings))
 }
 
 #[inline]
@@ -62,6 +70,7 @@ pub fn structural_hash<'py>(
     let (term, settings) = read_one(
         x,
         &Given { map_free_vars, skip_tensor_content: None, ignore, include, commutative },
+        skip_tensor_content,
     )?;
     if !skip_tensor_content {
         require_content(&settings)?;
@@ -156,10 +165,19 @@ fn describe(py: Python<'_>, mismatch: Mismatch) -> PyResult<Any<'_>> {
         }
         other => (format!("{other:?}"), None),
     };
+    let around: Vec<(Any<'_>, Any<'_>)> = state::with(py, |state| {
+        let origin = |term: &Owned| match state.attached(state.arena.view(term))? {
+            state::Attached::Origin(origin) => Some(origin.bind(py).to_owned()),
+            _ => None,
+        };
+        let pairs = trail.chunks_exact(2).map(|pair| (origin(&pair[0]), origin(&pair[1])));
+        pairs.filter_map(|(left, right)| left.zip(right)).collect()
+    });
     trail.extend(sides.iter().map(|side| Owned::retain(py, side)));
     let mut exporter = Exporter::new(py);
     let [left, right] = sides.map(|side| exporter.export(side));
     let found = hooks::call(py, "make_mismatch", (path.to_string(), left?, right?, kind, element))?;
+    let found = hooks::call(py, "restate", (found, around))?;
     crate::mlir::explain(found, &trail)
 }
 
@@ -183,6 +201,7 @@ pub fn fingerprint<'py>(
     let (term, settings) = read_one(
         x,
         &Given { map_free_vars, skip_tensor_content: None, ignore, include, commutative },
+        false,
     )?;
     require_content(&settings)?;
     let context: Vec<u8> = match settings.python_filter(py) {
@@ -231,6 +250,7 @@ pub fn free_vars<'py>(
     let (term, _) = read_one(
         x,
         &Given { map_free_vars: None, skip_tensor_content: None, ignore, include, commutative },
+        true,
     )?;
     let variables = state::ask_or_discard(
         x.py(),

@@ -6,6 +6,7 @@ mod functions;
 mod handle;
 mod hooks;
 mod key;
+mod mapped_file;
 mod maps;
 mod mlir;
 mod node;
@@ -31,6 +32,8 @@ mod _core {
     };
     #[pymodule_export]
     use key::StructuralKey;
+    #[pymodule_export]
+    use mapped_file::map_file;
     #[pymodule_export]
     use maps::Table;
     #[pymodule_export]

@@ -61,6 +61,12 @@ impl<'py> Reader<'py> {
         Self { objects: Objects::new(py, purpose, settings), importer: None }
     }
 
+    /// Says that the question reads no tensor content, whatever its settings are.
+    #[inline]
+    pub fn skip_content(&mut self) {
+        self.objects.needs_content = false;
+    }
+
     #[inline]
     pub fn for_node(py: Python<'py>) -> Self {
         Self::new(py, Purpose::Node, Settings::default())

@@ -47,6 +47,8 @@ pub struct Objects<'py> {
     has_met_identity: bool,
     /// The address of the value that is being read.
     pub root: usize,
+    /// Whether the question may read tensor content.
+    pub needs_content: bool,
 }
 
 impl<'py> Objects<'py> {
@@ -62,6 +64,7 @@ impl<'py> Objects<'py> {
             opened: 0,
             has_met_identity: false,
             root: 0,
+            needs_content: !settings.options.skip_tensor_content,
         }
     }
 
@@ -280,6 +283,10 @@ impl Source for Objects<'_> {
             }
             Plan::Translated(translate) => {
                 children.push(child(&translate.bind(py).call1((object,))?));
+                return Ok(Opened::Child);
+            }
+            Plan::Deferred(fetch) => {
+                children.push(child(&fetch.bind(py).call1((object, self.needs_content))?));
                 return Ok(Opened::Child);
             }
             Plan::Mlir(package) => {
