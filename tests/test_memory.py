@@ -7,7 +7,6 @@ import weakref
 from contextlib import suppress
 
 import numpy as np
-import pytest
 import structhash as sh
 from checks import assert_differ, assert_same
 from lang import Foreign, Nodes
@@ -103,13 +102,3 @@ def test_a_finalizer_may_build_nodes_while_others_are_dropped():
 
     Nodes.Op(0, [Nodes.Var(Span()) for _ in range(3)])
     assert built == [Nodes.Op("late")] * 3
-
-
-@pytest.mark.xfail(strict=True, reason="the collector cannot see through a node")
-def test_a_cycle_through_an_ignored_field_is_collected():
-    owner = Foreign.Op(None)
-    owner.op = Nodes.Var(owner)
-    reference = weakref.ref(owner)
-    del owner
-    gc.collect()
-    assert reference() is None

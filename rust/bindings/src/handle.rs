@@ -14,9 +14,9 @@ use pyo3::types::{PyBool, PyDict, PyTuple, PyType};
 use pyo3::{Borrowed, ffi};
 use structhash::{Options, Term};
 
-use crate::node;
 use crate::object::Object;
 use crate::state::{self, Attached, GilCell, Owned};
+use crate::{collector, node};
 
 #[repr(C)]
 pub struct Handle {
@@ -37,6 +37,8 @@ pub fn create_type(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
     let mut slots = [
         slot(ffi::Py_tp_new, new as ffi::newfunc as _),
         slot(ffi::Py_tp_dealloc, dealloc as ffi::destructor as _),
+        // Only subclasses take part in collections, and they call this too.
+        slot(ffi::Py_tp_traverse, traverse as ffi::traverseproc as _),
         slot(ffi::Py_tp_hash, hash as ffi::hashfunc as _),
         slot(ffi::Py_tp_richcompare, rich_compare as ffi::richcmpfunc as _),
         slot(0, null_mut()),
@@ -99,7 +101,7 @@ impl Handle {
             (&raw mut (*handle).term).write(term);
             (&raw mut (*handle).attachment).write(attachment);
             (&raw mut (*handle).tuples).write(RefCell::new(None));
-            // With no `__dict__` it shows the collector nothing, so it would only slow it down.
+            // With no `__dict__` it would only slow the collector down, until it is found in a cycle.
             if ffi::PyObject_GC_IsTracked(pointer) != 0 && (*class).tp_dictoffset == 0 {
                 ffi::PyObject_GC_UnTrack(pointer.cast());
             }
@@ -197,6 +199,24 @@ unsafe extern "C" fn dealloc(object: *mut ffi::PyObject) {
         (*class).tp_free.expect("every type can free")(object.cast());
         drop((tuples, term));
         ffi::Py_DECREF(class.cast());
+    }
+}
+
+unsafe extern "C" fn traverse(
+    object: *mut ffi::PyObject,
+    visit: ffi::visitproc,
+    context: *mut c_void,
+) -> c_int {
+    // SAFETY: this slot belongs to handle types, is called with the GIL, and visits only
+    // references that are the handle's own.
+    unsafe {
+        let py = Python::assume_attached();
+        let handle = Handle::of_unchecked(Borrowed::from_ptr(py, object));
+        let tuples = handle.tuples.try_borrow();
+        let tuples = tuples.iter().flat_map(|tuples| tuples.as_deref()).flatten();
+        let knot = collector::with_knot(handle, |knot| knot.map(Py::as_ptr));
+        let mut held = tuples.map(|(_, tuple)| tuple.as_ptr()).chain(knot);
+        held.find_map(|held| Some(visit(held, context)).filter(|&stop| stop != 0)).unwrap_or(0)
     }
 }
 

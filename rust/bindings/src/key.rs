@@ -3,13 +3,14 @@
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 use pyo3::types::PyBool;
+use pyo3::{PyTraverseError, PyVisit};
 
 use crate::export::Exporter;
 use crate::handle::python_hash;
 use crate::read::{Purpose, Reader};
 use crate::settings::{Given, Settings};
 use crate::state::{self, GilCell, Owned};
-use crate::{hooks, pickle};
+use crate::{collector, hooks, pickle};
 
 /// A frozen snapshot of a value, with structural `==`, `hash` and `<`.
 ///
@@ -80,6 +81,10 @@ impl StructuralKey {
         let again = Reader::new(py, Purpose::Question, self.settings).read(&value)?;
         pickle::require_unchanged(&value, self.term.get(py), &again)?;
         hooks::call(py, "reduce_key", (value, self.settings.keywords(py)?))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        collector::with_knot(self, |knot| visit.call(knot))
     }
 
     fn __copy__(this: Py<Self>) -> Py<Self> {

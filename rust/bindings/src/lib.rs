@@ -1,5 +1,7 @@
 //! The extension module `structhash._core`: Python's objects in, the core's answers out.
 
+mod allocator;
+mod collector;
 mod errors;
 mod export;
 mod functions;
@@ -54,6 +56,7 @@ mod _core {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         state::initialize(module.py());
+        collector::install(module)?;
         module.add("Handle", handle::create_type(module.py())?)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }

@@ -8,6 +8,7 @@ use pyo3::types::{PyDict, PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use structhash::{DedupTable, Options, Slot, Term};
 
+use crate::collector;
 use crate::export::Exporter;
 use crate::handle::Handle;
 use crate::key::StructuralKey;
@@ -52,6 +53,12 @@ pub struct Table {
 }
 
 impl Table {
+    pub fn each_term(&self, py: Python<'_>, mut visit: impl FnMut(&Term)) {
+        if let Ok(table) = self.entries.get(py).table.try_borrow() {
+            table.slots().for_each(|slot| visit(table.key(slot)));
+        }
+    }
+
     fn find(&self, key: &Any<'_>) -> PyResult<(Option<Slot>, Owned)> {
         let py = key.py();
         let term = Reader::new(py, Purpose::Question, self.settings).read(key)?;
@@ -249,6 +256,7 @@ impl Table {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         // SAFETY: the collector runs with the GIL, and the token only unlocks the cell.
         let entries = self.entries.get(unsafe { Python::assume_attached() });
+        collector::with_knot(self, |knot| visit.call(knot))?;
         let Ok(table) = entries.table.try_borrow() else { return Ok(()) };
         table.slots().try_for_each(|slot| {
             visit.call(&table[slot].key).and_then(|()| visit.call(&table[slot].value))

@@ -55,7 +55,7 @@ pub enum Attached {
 pub struct State {
     pub arena: Arena,
     /// By attachment, less one.
-    attached: Slab<Attached>,
+    pub attached: Slab<Attached>,
     /// The class behind each declared schema. A class that was once used is kept for good.
     pub classes: HashMap<SchemaId, Object>,
     pub node_classes: HashMap<usize, &'static NodeClass>,
@@ -74,6 +74,11 @@ pub fn with<T>(py: Python<'_>, use_state: impl FnOnce(&mut State) -> T) -> T {
     let mut state = STATE.get(py).borrow_mut();
     // SAFETY: `initialize` runs before the module has anything else to call.
     use_state(unsafe { state.as_mut().unwrap_unchecked() })
+}
+
+/// `None` if the state is being changed.
+pub fn try_read<T>(py: Python<'_>, read: impl FnOnce(&State) -> T) -> Option<T> {
+    STATE.get(py).try_borrow().ok()?.as_ref().map(read)
 }
 
 pub fn initialize(py: Python<'_>) {

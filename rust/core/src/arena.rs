@@ -34,6 +34,13 @@ pub struct Term {
     arena: u32,
 }
 
+impl Term {
+    /// For code that has no arena to check it against.
+    pub(crate) fn id_anywhere(&self) -> Id {
+        self.id
+    }
+}
+
 /// What an arena holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Usage {

@@ -53,3 +53,15 @@ pub enum Error {
     #[error("out of memory")]
     OutOfMemory,
 }
+
+impl From<std::collections::TryReserveError> for Error {
+    fn from(_: std::collections::TryReserveError) -> Self {
+        Self::OutOfMemory
+    }
+}
+
+impl From<hashbrown::TryReserveError> for Error {
+    fn from(_: hashbrown::TryReserveError) -> Self {
+        Self::OutOfMemory
+    }
+}

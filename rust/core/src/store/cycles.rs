@@ -3,9 +3,11 @@
 //! The only cycles run through a variable whose type leads back to it, and an importer reports
 //! each of those. Whatever they reach that nothing else refers to is garbage.
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 
+use super::garbage::{Heap, Trial, Vertex};
 use super::{HEADER_WORDS, Id, Store};
+use crate::Term;
 
 #[derive(Default)]
 pub(crate) struct CyclicVariables {
@@ -28,31 +30,35 @@ impl CyclicVariables {
     }
 }
 
+/// No cycle that is freed here runs through an object.
+struct NoObjects;
+
+impl Heap for NoObjects {
+    fn attached(&self, _: u32) -> Option<usize> {
+        None
+    }
+
+    fn reference_count(&self, _: usize) -> usize {
+        0
+    }
+
+    fn each_object(&self, _: usize, _: &mut dyn FnMut(usize)) {}
+
+    fn each_term(&self, _: usize, _: &mut dyn FnMut(&Term)) {}
+}
+
 impl Store {
+    /// Leaves them for the next time if memory is short.
     pub fn collect_cycles(&mut self) {
         let roots: Vec<Id> = self.cyclic.variables.iter().copied().collect();
-        let mut inner_references: HashMap<Id, u32> = roots.iter().map(|&id| (id, 0)).collect();
-        let mut pending = roots.clone();
-        while let Some(id) = pending.pop() {
-            for child in self.owned_children(id) {
-                *inner_references.entry(child).or_insert_with(|| {
-                    pending.push(child);
-                    0
-                }) += 1;
-            }
-        }
-
-        let mut garbage = inner_references;
-        pending.extend(
-            garbage.extract_if(|&id, inner| self.cell(id).references > *inner).map(|(id, _)| id),
-        );
-        while let Some(alive) = pending.pop() {
-            pending.extend(self.owned_children(alive).filter(|id| garbage.remove(id).is_some()));
-        }
+        let Ok(trial) = Trial::run(self, &NoObjects, roots.iter().copied().map(Vertex::Cell))
+        else {
+            return;
+        };
 
         // Cut every type before releasing any, since a release may free another of the variables.
         let mut types = Vec::new();
-        for variable in roots.into_iter().filter(|id| garbage.contains_key(id)) {
+        for (_, variable) in roots.into_iter().enumerate().filter(|root| trial.is_garbage(root.0)) {
             types.extend(self.owned_children(variable));
             let cell = self.cell(variable);
             let (len, ignored) = (cell.len as usize, self.ignored_children(cell).len());

@@ -2,6 +2,7 @@
 
 mod cell;
 mod cycles;
+mod garbage;
 mod id;
 mod identities;
 mod pages;
@@ -14,6 +15,7 @@ use slab::Slab;
 
 pub(crate) use cell::{Cell, FLAG_BITS, HEADER_WORDS, Header, Nesting, Place, Who, flag};
 pub(crate) use cycles::CyclicVariables;
+pub use garbage::{Garbage, Heap, Island};
 pub(crate) use id::{Id, Tag};
 pub(crate) use identities::Identities;
 

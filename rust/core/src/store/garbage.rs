@@ -1,0 +1,273 @@
+//! Trial deletion, over cells and the embedder's objects together.
+//!
+//! Explore all that some roots reach, and count the references met on the way. Whatever has more
+//! than those is held from outside, and keeps alive what it reaches. The rest is garbage.
+
+use hashbrown::{HashMap, HashSet};
+
+use super::{Id, Store};
+use crate::{Arena, Result, Term};
+
+/// The embedder's counted objects, each named by its address. Leaving out a reference only hides
+/// garbage.
+pub trait Heap {
+    /// The object that a node with this attachment, which may be zero, keeps alive.
+    fn attached(&self, attachment: u32) -> Option<usize>;
+
+    /// How many references to an object there are.
+    fn reference_count(&self, object: usize) -> usize;
+
+    /// Visits each object that an object holds a reference to.
+    fn each_object(&self, object: usize, visit: &mut dyn FnMut(usize));
+
+    /// Visits each term that an object owns. All must be of the arena that asks.
+    fn each_term(&self, object: usize, visit: &mut dyn FnMut(&Term));
+}
+
+/// What [`Arena::find_garbage`] found.
+#[derive(Default)]
+pub struct Garbage {
+    /// The objects that nothing outside leads to.
+    pub objects: Vec<usize>,
+    /// The nodes that nothing outside leads to, in groups that share none.
+    pub islands: Vec<Island>,
+}
+
+/// Connected nodes that only each other and some objects refer to. It keeps a reference to each
+/// node until [`Arena::release_island`].
+#[derive(Default)]
+#[must_use = "its nodes stay in the arena until it is released"]
+pub struct Island {
+    cells: HashSet<Id>,
+    /// The objects that own terms in it.
+    pub holders: Vec<usize>,
+    /// The objects that its nodes keep alive, once for each node.
+    pub attached: Vec<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Vertex {
+    Cell(Id),
+    Object(usize),
+}
+
+struct Explored {
+    vertex: Vertex,
+    /// The references to it that were not met. Once the trial is over, zero means garbage.
+    unexplained: u32,
+    end_of_edges: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Trial {
+    explored: Vec<Explored>,
+    edges: Vec<u32>,
+    /// Only of what can be met twice.
+    positions: HashMap<Vertex, u32>,
+}
+
+impl Trial {
+    /// The roots get the first positions, in order.
+    pub fn run(
+        store: &Store,
+        heap: &impl Heap,
+        roots: impl Iterator<Item = Vertex>,
+    ) -> Result<Self> {
+        let references = |vertex| match vertex {
+            Vertex::Cell(id) => store.cell(id).references,
+            Vertex::Object(object) => heap.reference_count(object).try_into().unwrap_or(u32::MAX),
+        };
+        let mut trial = Self::default();
+        for root in roots {
+            trial.position(root, references(root), true)?;
+        }
+        let mut next = 0;
+        while let Some(&Explored { vertex, .. }) = trial.explored.get(next) {
+            let mut outcome = Ok(());
+            store.each_referent(heap, vertex, |target| {
+                if outcome.is_ok() {
+                    outcome = trial.add_edge(target, references(target));
+                }
+            });
+            outcome?;
+            trial.explored[next].end_of_edges = trial.edges.len() as u32;
+            next += 1;
+        }
+        trial.spread_life()?;
+        Ok(trial)
+    }
+
+    fn position(&mut self, vertex: Vertex, references: u32, is_root: bool) -> Result<u32> {
+        if let Some(&known) = self.positions.get(&vertex) {
+            return Ok(known);
+        }
+        let position = self.explored.len() as u32;
+        if is_root || references > 1 {
+            self.positions.try_reserve(1)?;
+            self.positions.insert(vertex, position);
+        }
+        self.explored.try_reserve(1)?;
+        self.explored.push(Explored { vertex, unexplained: references, end_of_edges: 0 });
+        Ok(position)
+    }
+
+    fn add_edge(&mut self, target: Vertex, references: u32) -> Result<()> {
+        if self.edges.len() >= 1 << 31 {
+            return Err(crate::Error::Limit("a collection follows fewer than 2^31 references"));
+        }
+        let position = self.position(target, references, false)?;
+        let unexplained = &mut self.explored[position as usize].unexplained;
+        *unexplained = unexplained.wrapping_sub(1);
+        self.edges.try_reserve(1)?;
+        self.edges.push(position);
+        Ok(())
+    }
+
+    fn edges_of(&self, position: usize) -> std::ops::Range<usize> {
+        let start = position.checked_sub(1).map_or(0, |before| self.explored[before].end_of_edges);
+        start as usize..self.explored[position].end_of_edges as usize
+    }
+
+    fn spread_life(&mut self) -> Result<()> {
+        let mut alive = Vec::new();
+        alive.try_reserve_exact(self.explored.len())?;
+        alive.extend((0..self.explored.len() as u32).filter(|&at| !self.is_garbage(at as usize)));
+        while let Some(position) = alive.pop() {
+            for &target in &self.edges[self.edges_of(position as usize)] {
+                if std::mem::replace(&mut self.explored[target as usize].unexplained, 1) == 0 {
+                    alive.push(target);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_garbage(&self, position: usize) -> bool {
+        self.explored[position].unexplained == 0
+    }
+
+    fn garbage(&self) -> impl Iterator<Item = (usize, Vertex)> {
+        let all = self.explored.iter().map(|explored| explored.vertex).enumerate();
+        all.filter(|&(position, _)| self.is_garbage(position))
+    }
+
+    /// The garbage cells that a vertex refers to.
+    fn garbage_cells_of(&self, position: usize) -> impl Iterator<Item = usize> {
+        let targets = self.edges[self.edges_of(position)].iter().map(|&target| target as usize);
+        targets.filter(|&target| {
+            self.is_garbage(target) && matches!(self.explored[target].vertex, Vertex::Cell(_))
+        })
+    }
+
+    fn sort_into_islands(&self, store: &Store, heap: &impl Heap) -> Result<Garbage> {
+        let mut leaders = Vec::new();
+        if self.garbage().next().is_some() {
+            leaders.try_reserve_exact(self.explored.len())?;
+            leaders.extend(0..self.explored.len());
+        }
+        for (position, _) in self.garbage() {
+            for cell in self.garbage_cells_of(position) {
+                let joined = leader(&mut leaders, cell);
+                leaders[joined] = leader(&mut leaders, position);
+            }
+        }
+
+        let (mut objects, mut islands) = (Vec::new(), HashMap::<usize, Island>::new());
+        for (position, vertex) in self.garbage() {
+            if let Vertex::Object(object) = vertex {
+                try_push(&mut objects, object)?;
+                if self.garbage_cells_of(position).next().is_none() {
+                    continue;
+                }
+            }
+            islands.try_reserve(1)?;
+            let island = islands.entry(leader(&mut leaders, position)).or_default();
+            match vertex {
+                Vertex::Object(holder) => try_push(&mut island.holders, holder)?,
+                Vertex::Cell(id) => {
+                    island.cells.try_reserve(1)?;
+                    island.cells.insert(id);
+                    if let Some(object) = heap.attached(store.cell(id).attachment) {
+                        try_push(&mut island.attached, object)?;
+                    }
+                }
+            }
+        }
+        let mut garbage = Garbage { objects, islands: Vec::new() };
+        garbage.islands.try_reserve_exact(islands.len())?;
+        garbage.islands.extend(islands.into_values().filter(|island| !island.attached.is_empty()));
+        Ok(garbage)
+    }
+}
+
+fn try_push(list: &mut Vec<usize>, item: usize) -> Result<()> {
+    list.try_reserve(1)?;
+    list.push(item);
+    Ok(())
+}
+
+fn leader(leaders: &mut [usize], mut member: usize) -> usize {
+    while leaders[member] != member {
+        leaders[member] = leaders[leaders[member]];
+        member = leaders[member];
+    }
+    member
+}
+
+impl Store {
+    /// Passes over scalars, which lead nowhere and are shared by all.
+    fn each_referent(&self, heap: &impl Heap, vertex: Vertex, mut visit: impl FnMut(Vertex)) {
+        let mut visit_cell = |id: Id| {
+            if !id.is_immediate() && !self.cell(id).schema().is_scalar() {
+                visit(Vertex::Cell(id));
+            }
+        };
+        match vertex {
+            Vertex::Cell(id) => {
+                self.owned_children(id).for_each(visit_cell);
+                if let Some(object) = heap.attached(self.cell(id).attachment) {
+                    visit(Vertex::Object(object));
+                }
+            }
+            Vertex::Object(object) => {
+                heap.each_term(object, &mut |term| visit_cell(term.id_anywhere()));
+                heap.each_object(object, &mut |target| visit(Vertex::Object(target)));
+            }
+        }
+    }
+}
+
+impl Arena {
+    /// Finds the cycles that run through both nodes and the embedder's objects, among all that
+    /// `roots` lead to. It frees nothing: that is for the embedder's own collector.
+    pub fn find_garbage(&mut self, heap: &impl Heap, roots: &[usize]) -> Result<Garbage> {
+        let trial = Trial::run(&self.store, heap, roots.iter().copied().map(Vertex::Object))?;
+        let garbage = trial.sort_into_islands(&self.store, heap)?;
+        for &id in garbage.islands.iter().flat_map(|island| &island.cells) {
+            self.store.retain(id);
+        }
+        Ok(garbage)
+    }
+
+    /// Whether it is still true that only an island's holders lead to its nodes. They must be alive.
+    pub fn is_cut_off(&self, island: &Island, heap: &impl Heap) -> bool {
+        // No node has fewer references than we can explain, so equal sums mean that none has more.
+        let (mut references, mut explained) = (0, island.cells.len());
+        for &id in &island.cells {
+            references += self.store.cell(id).references as usize;
+            explained +=
+                self.store.owned_children(id).filter(|id| island.cells.contains(id)).count();
+        }
+        for &holder in &island.holders {
+            heap.each_term(holder, &mut |term| {
+                explained += usize::from(island.cells.contains(&self.id(term)));
+            });
+        }
+        references == explained
+    }
+
+    /// Gives up an island's references.
+    pub fn release_island(&mut self, island: Island) {
+        island.cells.into_iter().for_each(|id| self.store.release(id));
+    }
+}
