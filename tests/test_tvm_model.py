@@ -80,9 +80,12 @@ def assert_agrees(a, b):
         verdict = tvm_ffi.structural_equal(a, b, *options)
         assert ours.structural_equal(a, b, *options) is verdict
         assert sh.structural_equal(Array([a]), Array([b]), *options) is verdict
+        assert (sh.compare(Array([a]), Array([b]), *options) == 0) is verdict
+        assert (_core.tvm_trail(a, b, *options) is None) is verdict
         assert (ours.get_first_structural_mismatch(a, b, *options) is None) is verdict
         if verdict:
             assert ours.structural_hash(a, *options) == ours.structural_hash(b, *options)
+    assert (ours.StructuralKey(a) == ours.StructuralKey(b)) is verdict
     return verdict
 
 
@@ -478,3 +481,58 @@ def test_fields_can_be_ignored_and_included():
     assert not sh.structural_equal(a, b, include={"name"})
     with pytest.raises(TypeError, match="not read"):
         sh.structural_equal(Box(a), Box(b), include={"name"})
+
+
+def test_a_key_equals_the_value_that_it_was_made_from():
+    function = programs.parse(programs.MATMUL)
+    key = sh.StructuralKey(function)
+    assert sh.structural_equal(key, function)
+    assert sh.structural_equal(programs.parse(programs.MATMUL), key)
+    assert not sh.structural_equal(key, programs.lowered()["main"])
+
+
+def test_an_early_difference_answers_without_reading_the_rest():
+    for module in (ours, sh):
+        assert not module.structural_equal(Pair(1, Incomparable()), Pair(2, Incomparable()))
+        with pytest.raises(TypeError, match="Incomparable"):
+            module.structural_equal(Pair(1, Incomparable()), Pair(1, Incomparable()))
+
+
+def test_equality_raises_on_a_cycle_as_the_hash_does():
+    def cycles():
+        items, variable, draw = List([0]), Var(), Draw()
+        items.append(items)
+        variable.ty, draw.left = variable, Map({draw: 1})
+        return items, variable, draw
+
+    for a, b in zip(cycles(), cycles(), strict=True):
+        for module, other in itertools.product((ours, sh), (a, b)):
+            with pytest.raises(ValueError, match="cycle"):
+                module.structural_equal(a, other)
+
+
+@pytest.mark.parametrize("last", [0, 1])
+def test_equality_is_linear_however_each_side_is_shared(last):
+    def doubled(leaf):
+        for _ in range(60):
+            leaf = Pair(leaf, leaf)
+        return leaf
+
+    def braided(leaf):
+        a, b = Pair(leaf), Pair(leaf)
+        for _ in range(60):
+            a, b = Pair(a, b), Pair(b, a)
+        return a
+
+    a, b = Pair(doubled(Pair(7)), 0), Pair(braided(7), last)
+    assert ours.structural_equal(a, b) is ours.structural_equal(b, a) is (last == 0)
+
+
+def test_a_variable_has_one_partner_also_under_a_shared_parent():
+    def twice():
+        shared = Pair(Var())
+        return Pattern([shared, shared])
+
+    assert assert_agrees(twice(), twice())
+    assert not assert_agrees(twice(), Pattern([Pair(Var()), Pair(Var())]))
+    assert not assert_agrees(Pattern([Pair(Var()), Pair(Var())]), twice())

@@ -93,6 +93,12 @@ trait ReadsRoots<'py> {
 pub struct Translations<'py>(Vec<(&'static Package, Box<dyn ReadsRoots<'py> + 'py>)>);
 
 impl<'py> Translations<'py> {
+    /// They point into the IR, so they must go before any code runs that could change or free it.
+    #[inline]
+    pub fn forget(&mut self) {
+        self.0.clear();
+    }
+
     pub fn read(
         &mut self,
         package: &'static Package,

@@ -11,7 +11,7 @@ use super::constants::Elements;
 use super::frontend::{Entity, Few, Frontend, Head, List, Result, Shape};
 use super::portable::{described_shape, name_of};
 use crate::object::Object;
-use crate::read::scalars;
+use crate::read::{self, scalars};
 use crate::state::{self, Owned};
 
 type Any<'py> = Bound<'py, PyAny>;
@@ -66,6 +66,16 @@ fn of_class<T>(
     let facts = &*Box::leak(Box::new(learn(&class)?));
     known.borrow_mut().insert(key, (facts, (&class).into()));
     Ok(facts)
+}
+
+/// An attribute of an object. Python's own look-up would take a quarter of a read.
+#[inline(always)]
+fn load<'py>(object: &Any<'py>, name: &Bound<'py, PyString>) -> PyResult<Any<'py>> {
+    match read::stored(object.as_borrowed(), name.as_ptr()) {
+        // SAFETY: the object holds it.
+        Some(value) => Ok(unsafe { Bound::from_borrowed_ptr(object.py(), value) }),
+        None => object.getattr(name),
+    }
 }
 
 #[inline(always)]
@@ -160,10 +170,10 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
             List::Blocks => (intern!(py, "_first_block"), Some(intern!(py, "_next_block"))),
             List::Operations => (intern!(py, "_first_op"), Some(intern!(py, "_next_op"))),
         };
-        let (mut held, mut members) = (owner.getattr(field)?, Few::new());
+        let (mut held, mut members) = (load(owner, field)?, Few::new());
         if let Some(next) = next {
             while !held.is_none() {
-                let following = held.getattr(next)?;
+                let following = load(&held, next)?;
                 members.push(std::mem::replace(&mut held, following));
             }
         } else if let Ok(tuple) = held.cast::<PyTuple>() {
@@ -176,11 +186,11 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
 
     #[inline]
     fn type_of(&self, value: &Any<'py>) -> Result<Any<'py>> {
-        Ok(value.getattr(intern!(value.py(), "_type"))?)
+        Ok(load(value, intern!(value.py(), "_type"))?)
     }
 
     fn location(&self, _: Entity, handle: &Any<'py>) -> Result<Any<'py>> {
-        Ok(handle.getattr(intern!(handle.py(), "location"))?)
+        Ok(load(handle, intern!(handle.py(), "location"))?)
     }
 
     fn is_argument(&self, value: &Any<'py>) -> Result<bool> {
@@ -195,7 +205,7 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
         // Its block, that block's region, and the region's operation.
         let mut parent = operation.clone();
         for _ in 0..3 {
-            parent = parent.getattr(intern!(operation.py(), "parent"))?;
+            parent = load(&parent, intern!(operation.py(), "parent"))?;
             if parent.is_none() {
                 return Ok(None);
             }
@@ -221,7 +231,7 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
         let py = operation.py();
         let (opcode, attributes) = match &self.traits(operation)?.opcode {
             Some(opcode) => {
-                (Owned::retain(py, opcode), operation.getattr(intern!(py, "attributes"))?)
+                (Owned::retain(py, opcode), load(operation, intern!(py, "attributes"))?)
             }
             None => {
                 let (opcode, attributes): (Any<'py>, Any<'py>) = self
@@ -232,7 +242,7 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
             }
         };
         let tables =
-            [entries(&operation.getattr(intern!(py, "properties"))?)?, entries(&attributes)?];
+            [entries(&load(operation, intern!(py, "properties"))?)?, entries(&attributes)?];
         Ok(Head { opcode, tables, printed_properties: None })
     }
 
@@ -268,7 +278,7 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
                 Ok(Shape::Set)
             }
             reading @ (Reading::Wrapper | Reading::Integer) => {
-                let data = attribute.getattr(intern!(py, "data"))?;
+                let data = load(attribute, intern!(py, "data"))?;
                 if let (Reading::Integer, Ok(flag)) = (reading, data.cast_exact::<PyBool>()) {
                     let number = state::with_arena(py, |arena| arena.int(flag.is_true().into()))?;
                     return Ok(Shape::Leaf(Owned::new(number)));
@@ -281,13 +291,13 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
             }
             Reading::Fields { kind, fields } => {
                 for field in fields {
-                    parts.push(attribute.getattr(field.bind(py))?);
+                    parts.push(load(attribute, field.bind(py))?);
                 }
                 Ok(Shape::Parametrized(Owned::retain(py, kind)))
             }
             Reading::Dense => {
-                parts.push(attribute.getattr(intern!(py, "type"))?);
-                let bytes = attribute.getattr(intern!(py, "data"))?.getattr(intern!(py, "data"))?;
+                parts.push(load(attribute, intern!(py, "type"))?);
+                let bytes = load(&load(attribute, intern!(py, "data"))?, intern!(py, "data"))?;
                 Ok(Shape::Buffer(bytes.cast_into().map_err(PyErr::from)?.unbind()))
             }
             Reading::Described => described_shape(

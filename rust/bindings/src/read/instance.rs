@@ -37,6 +37,15 @@ pub fn usual_values<'a>(object: Borrowed<'a, '_, PyAny>) -> Option<&'a [Pointer]
     values[count..].iter().all(|value| value.is_null()).then_some(&values[..count])
 }
 
+/// The value of an attribute with this interned name, if the instance stores it inline.
+#[inline(always)]
+pub fn stored(object: Borrowed<'_, '_, PyAny>, name: Pointer) -> Option<Pointer> {
+    let (shared, values) = internals::inline(object)?;
+    read_ahead(values.as_ptr());
+    let (_, &value) = shared.iter().zip(values).find(|(entry, _)| entry[0] == name)?;
+    (!value.is_null()).then_some(value)
+}
+
 /// The attributes of any instance that has a `__dict__`.
 #[inline(always)]
 pub fn entries<'a>(

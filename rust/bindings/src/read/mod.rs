@@ -16,6 +16,7 @@ use structhash::{Failure, Importer};
 
 pub use arrays::{borrow, tensor};
 pub use dlpack::{CPU, DlTensor};
+pub use instance::stored;
 pub use plan::{define_schema, forget_plans};
 
 use crate::errors::ReadError;
@@ -127,6 +128,17 @@ impl<'py> Reader<'py> {
     ) -> PyResult<Option<[Owned; 2]>> {
         if let Some(first) = self.objects.quick_term(objects[0].as_borrowed()) {
             return Ok(Some([Owned::new(first), self.read(objects[1])?]));
+        }
+        // A TVM value reads differently alone and inside another, and has a reader in step of its own.
+        match objects.map(|object| self.objects.is_tvm(object)) {
+            [false, false] => {}
+            [true, true] if self.objects.settings.filter.is_none() => {
+                let are_equal =
+                    crate::tvm::are_equal(objects[0], objects[1], self.objects.settings.options)?;
+                let none = || Owned::new(state::with_arena(self.objects.py, |arena| arena.none()));
+                return Ok(are_equal.then(|| [none(), none()]));
+            }
+            _ => return Ok(Some([self.read(objects[0])?, self.read(objects[1])?])),
         }
         let roots = objects.map(|object| Item { object: object.into(), mode: Mode::Plain });
         let (importer, objects) = self.importer();

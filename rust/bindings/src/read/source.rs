@@ -38,7 +38,7 @@ pub struct Item {
 pub struct Objects<'py> {
     pub py: Python<'py>,
     pub purpose: Purpose,
-    settings: Settings,
+    pub settings: Settings,
     mlir: crate::mlir::Translations<'py>,
     projector: Option<Box<Projector>>,
     /// What getters returned. This stands in for a parent's reference when those are counted.
@@ -70,7 +70,7 @@ impl<'py> Objects<'py> {
 
     pub fn forget(&mut self) {
         self.computed.clear();
-        self.mlir = Default::default();
+        self.mlir.forget();
         if let Some(mut projector) = self.projector.take() {
             self.with_arena(|arena| projector.clear(arena));
         }
@@ -102,6 +102,12 @@ impl<'py> Objects<'py> {
             }
             plan => Err(plan),
         }
+    }
+
+    #[inline]
+    pub fn is_tvm(&self, object: &Bound<'py, PyAny>) -> bool {
+        let known = state::with(self.py, |state| state.cache.plans.get(object.get_type_ptr()));
+        matches!(known.or_else(|| Plan::make(&object.get_type()).ok()), Some(Plan::Tvm))
     }
 
     /// Keeps an object without reading it.
@@ -168,6 +174,7 @@ impl<'py> Objects<'py> {
             push_fields(instance, &layout.compared, Mode::Plain, children);
         }
         if layout.has_getters {
+            self.mlir.forget();
             // These can run code, so they wait until every borrowed attribute has been taken.
             for child in &mut children[start..] {
                 let stands_in = |place: &Place| match place {
@@ -276,12 +283,14 @@ impl Source for Objects<'_> {
                 SchemaId::DICT
             }
             Plan::Listed(schema, list) => {
+                self.mlir.forget();
                 for member in list.bind(py).call1((object,))?.try_iter()? {
                     children.push(child(&member?));
                 }
                 *schema
             }
             Plan::Translated(translate) => {
+                self.mlir.forget();
                 children.push(child(&translate.bind(py).call1((object,))?));
                 return Ok(Opened::Child);
             }

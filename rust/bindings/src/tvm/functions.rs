@@ -3,9 +3,8 @@
 use pyo3::prelude::*;
 use structhash::{Options, Path};
 
-use super::abi::{Held, Library};
-use super::turns::pack_by_turns;
-use super::{Free, Reading, Tensors, import};
+use super::library::{Held, Library};
+use super::{Free, Reading, Tensors, import, in_step};
 use crate::state::{self, GilCell, Owned};
 
 type Any<'py> = Bound<'py, PyAny>;
@@ -56,11 +55,17 @@ pub fn tvm_equal(
     #[pyo3(from_py_with = truth)] map_free_vars: bool,
     #[pyo3(from_py_with = truth)] skip_tensor_content: bool,
 ) -> PyResult<bool> {
-    let reading = Reading::sealed(map_free_vars, skip_tensor_content);
-    let (py, library, mut free) = (lhs.py(), Library::get(lhs.py())?, Default::default());
+    are_equal(lhs, rhs, Options { map_free_vars, skip_tensor_content })
+}
+
+/// With no filter, the top-level functions find two TVM values equal just when this does.
+#[inline]
+pub fn are_equal(lhs: &Any<'_>, rhs: &Any<'_>, options: Options) -> PyResult<bool> {
+    let reading = Reading::sealed(options.map_free_vars, options.skip_tensor_content);
+    let (py, library) = (lhs.py(), Library::get(lhs.py())?);
     let roots = [library.convert(lhs)?, library.convert(rhs)?];
-    if let Some([left, right]) = pack_by_turns(py, &roots, reading, &mut free) {
-        return state::ask(py, |arena| arena.equal(&left, &right, Options::EXACT));
+    if let Some(verdict) = in_step::are_equal(py, &roots, reading)? {
+        return Ok(verdict);
     }
     let [left, right] = roots;
     Sealed::new(py, left, reading)?.equals(py, &Sealed::new(py, right, reading)?)

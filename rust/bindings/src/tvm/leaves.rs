@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use structhash::{ElementType, Error, Identity, SchemaId, Source, Tensor, Term};
 
 use super::Tensors;
-use super::abi::{Any, BODY, Held, Library, index};
+use super::abi::{Any, BODY, index};
+use super::library::{Held, Library, python_half};
 use super::plan::Kind;
 use super::source::{Graph, Stop};
 use crate::read::{CPU, DlTensor};
@@ -149,25 +150,16 @@ impl Graph<'_, '_> {
 
     /// A small tensor's elements as a byte string, which is quicker to make than a tensor.
     pub fn small_content(&mut self, value: Any) -> Result<Option<Term>, Stop> {
-        // SAFETY: a tensor's body starts with a `DLTensor`.
+        // SAFETY: it is a live tensor, whose body starts with a `DLTensor`.
         let (tensor, (_, shape)) = unsafe { (&*value.at::<DlTensor>(BODY), value.tensor_type()) };
-        let len = bit_count(tensor, shape) / 8;
-        let is_small = tensor.bits % 8 == 0 && (1..=SMALL_TENSOR_BYTES).contains(&len);
-        if !is_small || tensor.lanes != 1 || self.reading.tensors == Tensors::Unread {
+        if small_len(tensor, shape).is_none() || self.reading.tensors == Tensors::Unread {
             return Ok(None);
         }
-        let gathered;
         // SAFETY: the tensor outlives both the slice and the borrow.
-        let bytes = unsafe {
-            if tensor.device_type == CPU && !tensor.data.is_null() && is_contiguous(tensor, shape) {
-                std::slice::from_raw_parts(
-                    tensor.data.add(tensor.byte_offset as usize),
-                    len as usize,
-                )
-            } else {
-                gathered = tensor.borrow(self.py.None().bind(self.py))?.to_bytes()?;
-                &gathered
-            }
+        let bytes = match unsafe { small_bytes(value) } {
+            Some(bytes) => bytes,
+            // SAFETY: as above.
+            None => &unsafe { tensor.borrow(self.py.None().bind(self.py)) }?.to_bytes()?,
         };
         Ok(Some(self.with_arena(|arena| arena.bytes(bytes))?))
     }
@@ -243,6 +235,26 @@ impl Graph<'_, '_> {
     }
 }
 
+fn small_len(tensor: &DlTensor, shape: &[i64]) -> Option<usize> {
+    let len = bit_count(tensor, shape) / 8;
+    let is_plain = tensor.bits.is_multiple_of(8) && tensor.lanes == 1;
+    (is_plain && (1..=SMALL_TENSOR_BYTES).contains(&len)).then_some(len as usize)
+}
+
+/// The elements of a small tensor, if they lie in order in CPU memory.
+///
+/// # Safety
+/// It must be a tensor that is alive for `'a`.
+pub unsafe fn small_bytes<'a>(value: Any) -> Option<&'a [u8]> {
+    // SAFETY: the caller's promise. A tensor's body starts with a `DLTensor`.
+    unsafe {
+        let (tensor, (_, shape)) = (&*value.at::<DlTensor>(BODY), value.tensor_type());
+        let len = small_len(tensor, shape)?;
+        (tensor.device_type == CPU && !tensor.data.is_null() && is_contiguous(tensor, shape))
+            .then(|| std::slice::from_raw_parts(tensor.data.add(tensor.byte_offset as usize), len))
+    }
+}
+
 fn bit_count(tensor: &DlTensor, shape: &[i64]) -> i64 {
     let element = i64::from(tensor.bits) * i64::from(tensor.lanes);
     shape.iter().fold(element, |bits, &size| bits.saturating_mul(size))
@@ -261,6 +273,6 @@ fn is_contiguous(tensor: &DlTensor, shape: &[i64]) -> bool {
 }
 
 fn unreadable(py: Python<'_>, what: &str) -> Stop {
-    let error = super::abi::python_half(py).and_then(|half| half.call_method1("refusal", (what,)));
+    let error = python_half(py).and_then(|half| half.call_method1("refusal", (what,)));
     error.map_or_else(|error| error, PyErr::from_value).into()
 }

@@ -10,8 +10,9 @@ use pyo3::exceptions::PyTypeError;
 use smallvec::SmallVec;
 
 use super::abi::{Any, index};
+use super::item::{Item, KEY};
 use super::plan::{KeyRule, Region};
-use super::source::{Graph, Item, KEY, Stop};
+use super::source::{Graph, Stop};
 
 /// For each set of keys, where they stood in the first map that had them. TVM reports the first
 /// difference in the left map's order, and any order will do that both sides share.
@@ -62,17 +63,12 @@ impl Graph<'_, '_> {
     }
 
     fn rank(&mut self, key: Any) -> Result<Rank, Stop> {
-        // SAFETY: the key is alive, and each arm reads it as its type.
-        let (index, bytes) = unsafe {
-            match key.index {
-                index::SMALL_STR | index::STR => (index::STR, key.bytes()),
-                index::SMALL_BYTES | index::BYTES => (index::BYTES, key.bytes()),
-                index::BIG_INT => (key.index, key.digits()),
-                _ if !key.is_object() => (key.index, &key.bits.to_be_bytes()[..]),
-                _ => return self.rank_object(key),
-            }
-        };
-        Ok(Rank::Scalar(index, SmallVec::from_slice(bytes)))
+        // SAFETY: the key is alive.
+        Ok(match unsafe { key.content() } {
+            Some((index, bytes)) => Rank::Scalar(index, SmallVec::from_slice(bytes)),
+            None if key.is_object() => self.rank_object(key)?,
+            None => Rank::Scalar(key.index, SmallVec::from_slice(&key.bits.to_be_bytes())),
+        })
     }
 
     fn rank_object(&mut self, key: Any) -> Result<Rank, Stop> {

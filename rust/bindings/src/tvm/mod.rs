@@ -2,33 +2,39 @@
 
 mod abi;
 mod functions;
+mod in_step;
+mod item;
 mod leaves;
+mod library;
 mod maps;
 mod pack;
 mod paths;
 mod plan;
 mod schemas;
 mod source;
-mod turns;
+mod words;
 
 use std::cell::Cell;
 
+use hashbrown::HashMap;
 use pyo3::prelude::*;
 use structhash::{Failure, FilterId, Identity, Importer, Path, Term};
 
-pub use abi::Held;
-pub use functions::{TvmKey, tvm_equal, tvm_hash};
+pub use functions::{TvmKey, are_equal, tvm_equal, tvm_hash};
+pub use library::Held;
 pub use paths::{plain_mismatch, tvm_extent, tvm_trail};
 
 use crate::errors::ReadError;
 use crate::read::Purpose;
 use crate::settings::Settings;
 use crate::state::{self, Attached, GilCell};
-use abi::Library;
+use in_step::Matches;
+use item::Item;
+use library::Library;
 use pack::Packer;
 use plan::{Kind, Plan, Region};
 use schemas::Schemas;
-use source::{Buffers, Graph, Item, Stop};
+use source::{Buffers, Graph, Stop};
 
 type Free = smallvec::SmallVec<[Held; 2]>;
 
@@ -84,8 +90,24 @@ impl Reading<'_> {
 }
 
 /// Saves the next read its allocations. A hook that starts a read of its own finds none.
-type Spare = Box<(Importer<Item>, [(Packer, Buffers); 2])>;
-static SPARE: GilCell<Cell<Option<Spare>>> = GilCell::new(Cell::new(None));
+#[derive(Default)]
+struct Spare {
+    importer: Importer<Item>,
+    packer: Packer,
+    matches: Matches,
+    buffers: [Buffers; 2],
+}
+
+static SPARE: GilCell<Cell<Option<Box<Spare>>>> = GilCell::new(Cell::new(None));
+
+/// Clearing costs as much as a table is large, which the next value may not be.
+#[inline]
+fn clear_table<T>(table: &mut HashMap<u64, T>) {
+    if table.capacity() > 64 * (table.len() + 16) {
+        *table = HashMap::new();
+    }
+    table.clear();
+}
 
 /// The caller sweeps the state afterwards, and keeps `free` for as long as the term.
 fn import(
@@ -95,7 +117,7 @@ fn import(
     free: &mut Free,
 ) -> Result<Term, ReadError> {
     let (schemas, mut spare) = (Schemas::get(py)?, SPARE.get(py).take().unwrap_or_default());
-    let (importer, [(packer, buffers), _]) = &mut *spare;
+    let Spare { importer, packer, buffers: [buffers, _], .. } = &mut *spare;
     let mut graph = Graph { py, schemas, reading, is_careful: false, buffers, free };
     let root = Item::new(root.0, reading.region);
     let packs = reading.context == Context::Sealed && !reading.is_shown;

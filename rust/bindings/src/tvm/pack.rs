@@ -5,48 +5,21 @@
 //! words refer to. Cuts depend on the unfolded value alone, so sharing stays invisible, and meeting
 //! a shared object again copies only a few words. A variable or dag node is just its number
 //! wherever it stands, and its fields follow the root's words.
-//!
-//! The encoding is prefix-free, so different translations give different terms.
 
 use std::ops::Range;
 
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
-use structhash::{Error, Identity, Opened, Peeked, SchemaId, Source, Term};
+use structhash::{Error, Opened, Peeked, Source, Term};
 
-use super::Tensors;
 use super::abi::{Any, index};
+use super::item::Item;
 use super::plan::{Kind, Plan, Region, Slot};
-use super::source::{Graph, Item, Stop};
-
-/// A part with more words than this is cut off.
-const LONGEST_PART: usize = 256;
-
-/// The low two bits of a value's first word. The rest holds a type's code, an integer, a number, or
-/// a type index that says what follows.
-const RECORD: u32 = 0;
-const SMALL_INT: u32 = 1;
-const NUMBERED: u32 = 2;
-const OTHER: u32 = 3;
-/// In place of a type index: the next of the terms, which is a leaf, a part that was cut off, or
-/// the content of the tensor whose type follows.
-const LEAF: i32 = 1 << 20;
-const CUT: i32 = LEAF + 1;
-const CONTENT: i32 = LEAF + 2;
+use super::source::{Graph, Stop};
+use super::words::{CONTENT, CUT, LEAF, LONGEST_PART, NUMBERED, Place, RECORD, Text};
+use super::{Tensors, clear_table};
 
 const NOT_SHARED: usize = usize::MAX;
-
-#[derive(Default)]
-struct Text {
-    words: Vec<u32>,
-    terms: Vec<Term>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Place {
-    word: usize,
-    term: usize,
-}
 
 /// The children of an open object that are still to be written.
 #[derive(Clone, Copy)]
@@ -82,140 +55,19 @@ pub struct Packer {
     items: Vec<Item>,
 }
 
-impl Text {
-    #[inline(always)]
-    fn end(&self) -> Place {
-        Place { word: self.words.len(), term: self.terms.len() }
-    }
-
-    #[inline(always)]
-    fn head(&mut self, index: i32) {
-        self.words.push((index as u32) << 2 | OTHER);
-    }
-
-    #[inline(always)]
-    fn wide(&mut self, bits: u64) {
-        self.words.extend_from_slice(&[bits as u32, (bits >> 32) as u32]);
-    }
-
-    fn term(&mut self, sort: i32, term: Term) {
-        self.head(sort);
-        self.terms.push(term);
-    }
-
-    #[inline]
-    fn string(&mut self, text: &[u8]) {
-        self.head(index::STR);
-        self.words.push(text.len() as u32);
-        let start = self.words.len();
-        self.words.resize(start + text.len().div_ceil(4), 0);
-        bytemuck::cast_slice_mut(&mut self.words[start..])[..text.len()].copy_from_slice(text);
-    }
-
-    /// Returns whether the value is one that has been written.
-    #[inline(always)]
-    fn scalar(&mut self, value: Any) -> bool {
-        match value.index {
-            index::NONE => self.head(index::NONE),
-            index::INT if (-(1 << 29)..1 << 29).contains(&(value.bits as i64)) => {
-                self.words.push((value.bits as u32) << 2 | SMALL_INT);
-            }
-            index::BOOL | index::DTYPE => {
-                self.head(value.index);
-                self.words.push(value.bits as u32);
-            }
-            index::INT | index::FLOAT | index::DEVICE => {
-                self.head(value.index);
-                self.wide(value.bits);
-            }
-            // SAFETY: it is a live string.
-            index::SMALL_STR | index::STR => match unsafe { value.bytes() } {
-                bytes if bytes.len() < LONGEST_PART => self.string(bytes),
-                _ => return false,
-            },
-            _ => return false,
-        }
-        true
-    }
-
-    /// Writes fields while they are scalars or flat records. Returns the first that is neither,
-    /// with its value if that is in the object.
-    #[inline(always)]
-    fn leaves(
-        &mut self,
-        graph: &Graph<'_, '_>,
-        owner: Item,
-        slots: &mut &'static [Slot],
-    ) -> Option<(&'static Slot, Option<Any>)> {
-        while let Some(slot) = slots.split_off_first() {
-            // SAFETY: the slots are those of the object's type.
-            let Some(value) = (unsafe { slot.read(owner.value()) }) else {
-                return Some((slot, None));
-            };
-            let is_written = match value.index {
-                index::FIRST_DECLARED.. => {
-                    Plan::known(graph.py, value).is_some_and(|plan| self.flat(plan, value))
-                }
-                _ => self.scalar(value),
-            };
-            if !is_written {
-                return Some((slot, Some(value)));
-            }
-        }
-        None
-    }
-
-    /// Returns whether the record is flat, and so has been written.
-    #[inline(always)]
-    fn flat(&mut self, plan: &Plan, object: Any) -> bool {
-        let Some(offset) = plan.flat else { return false };
-        // SAFETY: the plan is that of the object's type.
-        let field = unsafe { object.at::<u32>(offset as usize).read_unaligned() };
-        self.words.extend_from_slice(&[plan.code << 2 | RECORD, field]);
-        true
-    }
-
-    #[inline(always)]
-    fn copy(&mut self, from: &Self, part: &Range<Place>, graph: &mut Graph<'_, '_>) {
-        match from.words[part.start.word..part.end.word] {
-            [word] => self.words.push(word),
-            ref words => self.words.extend_from_slice(words),
-        }
-        for term in &from.terms[part.start.term..part.end.term] {
-            self.terms.push(graph.with_arena(|arena| arena.retain(term)));
-        }
-    }
-
-    /// Moves all from `start` on into a term.
-    fn cut(&mut self, start: Place, graph: &mut Graph<'_, '_>) -> Result<Term, Error> {
-        let term = graph.with_arena(|arena| {
-            let words = arena.bytes(bytemuck::cast_slice(&self.words[start.word..]))?;
-            if start.term == self.terms.len() {
-                return Ok(words);
-            }
-            let parts = [words].into_iter().chain(self.terms.drain(start.term..));
-            arena.build(SchemaId::TUPLE, Identity::Fresh, parts)
-        });
-        self.words.truncate(start.word);
-        term
-    }
-}
-
 impl Packer {
     pub fn pack(&mut self, graph: &mut Graph<'_, '_>, root: Item) -> Result<Term, Stop> {
-        let packed = self.advance(graph, Some(root), usize::MAX).and_then(|_| self.term(graph));
+        let packed = self.write(graph, root).and_then(|()| {
+            self.open.words.append(&mut self.definitions.words);
+            self.open.terms.append(&mut self.definitions.terms);
+            Ok(self.open.cut(Place::default(), graph)?)
+        });
         self.clear(graph);
         packed
     }
 
-    /// Starts on a root, or goes on. Pauses at the first definition after so many words, which is
-    /// the same place in equal values. Returns whether the value is finished.
-    pub fn advance(
-        &mut self,
-        graph: &mut Graph<'_, '_>,
-        mut next: Option<Item>,
-        pause_after: usize,
-    ) -> Result<bool, Stop> {
+    fn write(&mut self, graph: &mut Graph<'_, '_>, root: Item) -> Result<(), Stop> {
+        let mut next = Some(root);
         loop {
             while let Some(item) = next.take() {
                 if item.index() >= index::FIRST_DECLARED {
@@ -226,7 +78,7 @@ impl Packer {
                     self.other(graph, item)?;
                 }
             }
-            let Some(frame) = self.frames.last_mut() else { return Ok(true) };
+            let Some(frame) = self.frames.last_mut() else { return Ok(()) };
             next = match &mut frame.rest {
                 Rest::Slots(plan, slots) => match self.open.leaves(graph, frame.owner, slots) {
                     Some(field) => {
@@ -247,42 +99,18 @@ impl Packer {
                 let (start, shared, number) = (frame.start, frame.shared, frame.number);
                 self.frames.pop();
                 self.finish(graph, start, shared, number)?;
-                if number != 0 && self.open.words.len() + self.definitions.words.len() > pause_after
-                {
-                    return Ok(false);
-                }
             }
         }
     }
 
-    /// A term that equal values share when they pause.
-    pub fn progress(&mut self, graph: &mut Graph<'_, '_>) -> Result<Term, Stop> {
-        let (words, len) = (&mut self.definitions.words, self.open.words.len());
-        words.extend_from_slice(&self.open.words);
-        let term = graph.with_arena(|arena| arena.bytes(bytemuck::cast_slice(words)));
-        words.truncate(words.len() - len);
-        Ok(term?)
-    }
-
-    /// The term of a finished value.
-    pub fn term(&mut self, graph: &mut Graph<'_, '_>) -> Result<Term, Stop> {
-        self.open.words.append(&mut self.definitions.words);
-        self.open.terms.append(&mut self.definitions.terms);
-        Ok(self.open.cut(Place::default(), graph)?)
-    }
-
-    pub fn clear(&mut self, graph: &mut Graph<'_, '_>) {
+    fn clear(&mut self, graph: &mut Graph<'_, '_>) {
         for text in [&mut self.open, &mut self.definitions, &mut self.saved] {
             text.words.clear();
             while let Some(term) = text.terms.pop() {
                 graph.with_arena(|arena| arena.release(term));
             }
         }
-        // Clearing costs as much as the table is large, which the next value may not be.
-        if self.addresses.capacity() > 64 * (self.addresses.len() + 16) {
-            self.addresses = HashMap::new();
-        }
-        self.addresses.clear();
+        clear_table(&mut self.addresses);
         self.shared.clear();
         self.frames.clear();
         self.items.clear();

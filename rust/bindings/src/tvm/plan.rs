@@ -6,7 +6,8 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use structhash::{Field, Schema, SchemaId};
 
-use super::abi::{Any, FieldInfo, Getter, Held, Library, index, python_half};
+use super::abi::{Any, index};
+use super::library::{FieldInfo, Getter, Held, Library, python_half};
 use crate::errors::from_core;
 use crate::object::Object;
 use crate::state::{self, GilCell};
@@ -216,7 +217,7 @@ impl Slot {
                 Storage::Narrow(index::INT) => {
                     Any::new(index::INT, object.read::<i32>(offset) as u64)
                 }
-                Storage::Narrow(index) => Any::new(index, object.read::<u32>(offset).into()),
+                Storage::Narrow(index) => Any::new(index, object.word(self.offset).into()),
                 Storage::Wide(index) => Any::new(index, object.at::<u64>(offset).read_unaligned()),
                 _ => return None,
             }

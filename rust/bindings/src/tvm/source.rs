@@ -12,78 +12,14 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use structhash::{Arena, Identity, Opened, Peeked, SchemaId, Source, Term};
 
-use super::abi::{Any, Held, Library, index};
+use super::abi::{Any, index};
+use super::item::{ENTRY_CHAIN, FREE, ITEM_CHAIN, Item, KEY, TIE, TUPLE, UNREAD};
+use super::library::{Held, Library};
 use super::plan::{Kind, Plan, Region, Slot, Storage};
 use super::schemas::Schemas;
 use super::{Context, Free, Reading};
 use crate::errors::ReadError;
 use crate::state::{self, Attached};
-
-/// Type indices for the items that are not TVM's values. These hold an object's address.
-const FREE: i32 = -1;
-const TIE: i32 = -2;
-/// An object that is a map's key, which is not known to be numbered until the walk gets there.
-pub const KEY: i32 = -4;
-/// These hold a range of `Graph::listed`.
-const TUPLE: i32 = -5;
-const ITEM_CHAIN: i32 = -6;
-const ENTRY_CHAIN: i32 = -7;
-/// An ignored field of a snapshot, which a filter must not take for an empty one.
-const UNREAD: i32 = -8;
-
-/// A value and its region. It is two whole words, so that it stays in registers.
-#[derive(Clone, Copy)]
-pub struct Item {
-    head: u64,
-    bits: u64,
-}
-
-impl Item {
-    #[inline(always)]
-    pub fn new(value: Any, region: Region) -> Self {
-        let head = u64::from(value.index as u32) | u64::from(value.small_len as u8) << 32;
-        Self { head: head | (region as u64) << 40, bits: value.bits }
-    }
-
-    #[inline(always)]
-    pub fn index(self) -> i32 {
-        self.head as i32
-    }
-
-    #[inline(always)]
-    pub fn region(self) -> Region {
-        match self.head >> 40 {
-            0 => Region::Use,
-            1 => Region::Simple,
-            _ => Region::Pattern,
-        }
-    }
-
-    #[inline(always)]
-    pub fn value(self) -> Any {
-        Any { index: self.index(), small_len: u32::from((self.head >> 32) as u8), bits: self.bits }
-    }
-
-    /// The address of an object, unless it has one reference and so cannot be met again.
-    #[inline(always)]
-    pub fn shared_address(self) -> Option<u64> {
-        // SAFETY: it is a live object.
-        unsafe { self.value().is_shared() }.then_some(self.bits)
-    }
-
-    /// The plan and the region for an object's fields, given its type's plan.
-    #[inline(always)]
-    pub fn inside(self, mut plan: &'static Plan) -> (&'static Plan, Region) {
-        if let Some((index, variant)) = plan.variant
-            // SAFETY: the plan is that of the object's type.
-            && unsafe { plan.slots[0].read(self.value()) }.is_some_and(|first| first.index == index)
-        {
-            plan = variant;
-        }
-        let is_simple_variable = plan.kind == Kind::Var && self.region() == Region::Simple;
-        (plan, if is_simple_variable { Region::Use } else { self.region() })
-    }
-}
 
 pub enum Stop {
     /// Python code must run, and the read is not a careful one.
@@ -183,8 +119,7 @@ impl Graph<'_, '_> {
             _ => (self.schemas.entry_link, 2),
         };
         children.extend_from_slice(&listed[..width]);
-        let rest = Item { bits: item.bits + ((width as u64) << 32), ..item };
-        children.extend((item.index() != TUPLE).then_some(rest));
+        children.extend((item.index() != TUPLE).then_some(item.skip(width)));
         Opened::Node(schema, Identity::Fresh)
     }
 
