@@ -48,9 +48,12 @@ class Row:
     times: Times
     target: float | str = ""
 
+    @property
+    def ratio(self) -> float:
+        return self.times.theirs / self.times.ours
+
     def cells(self) -> list[str]:
-        ours, theirs = self.times
-        ratio = theirs / ours
+        (ours, theirs), ratio = self.times, self.ratio
         if isinstance(self.target, str):
             goal = [self.target, ""]
         else:
@@ -103,8 +106,8 @@ def check(holds: bool, what: str) -> None:
         raise RuntimeError(f"wrong answer: {what}")
 
 
-def table_line(case: Case, row: Row | SizeRow) -> str:
-    return f"| {case.name}: {' | '.join(row.cells())} |"
+def table_line(case: str, row: Row | SizeRow) -> str:
+    return f"| {case}: {' | '.join(row.cells())} |"
 
 
 def _duration(seconds: float) -> str:
