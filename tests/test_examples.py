@@ -1,6 +1,8 @@
 """Runs each example as a user would, and checks what it prints."""
 
+import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -8,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from dask.distributed import Client
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
 def run(example, *arguments, status=0):
     command = [sys.executable, EXAMPLES / f"{example}.py", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
     assert done.returncode == status, done.stderr
     return done.stderr if status else done.stdout
 
@@ -103,3 +106,47 @@ def test_the_weights_of_a_given_model_merge_by_dtype_shape_and_bits(tmp_path):
 @pytest.mark.parametrize("example", ["find_duplicates", "minilm_weights"])
 def test_a_missing_path_is_named(example, tmp_path):
     assert "missing is not a" in run(example, tmp_path / "missing", status=2)
+
+
+def test_a_local_cluster_finds_the_groups_that_one_process_does():
+    output = run("dask_dedup", "--functions", "600")
+    assert "600 functions on 2 workers" in output
+    fingerprints, distinct = numbers("# fingerprints, # distinct", output)
+    assert 300 < fingerprints == distinct < 550
+    assert "found the same groups" in output
+
+
+@pytest.fixture
+def unlike_workers(tmp_path):
+    """A client of two workers with different hash seeds. Dask's own launcher gives them one."""
+    local_cluster = runpy.run_path(str(EXAMPLES / "dask_dedup.py"))["local_cluster"]
+    with local_cluster(workers=0) as cluster, Client(cluster, set_as_default=False) as client:
+        command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--no-nanny"]
+        command += ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+        command += ["--nthreads=1", f"--local-directory={tmp_path}"]
+        workers = [
+            subprocess.Popen(command, env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"
+        ]
+        try:
+            client.wait_for_workers(2, timeout=120)
+            yield client
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_neither_collisions_nor_hash_seeds_change_what_a_cluster_finds(unlike_workers):
+    assert len(set(unlike_workers.run(hash, "cpu").values())) == 2
+    counts = []
+    # The first byte of a fingerprint is its version, so with one byte they all collide.
+    for kept in 32, 2, 1:
+        cluster = f"--scheduler={unlike_workers.scheduler.address}"
+        output = run("dask_dedup", cluster, "--functions=600", f"--fingerprint-bytes={kept}")
+        assert "found the same groups" in output
+        counts.append(numbers("# fingerprints, # distinct", output))
+    fingerprints, distinct = zip(*counts, strict=True)
+    assert set(distinct) == {fingerprints[0]}
+    assert fingerprints[0] > 256 >= fingerprints[1] > fingerprints[2] == 1
+    tasks = unlike_workers.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert min(tasks.values()) > 0
