@@ -142,7 +142,10 @@ def test_structured_elements_are_their_fields():
         assert_differ(records(0), other)
 
 
-@pytest.mark.parametrize("dtype", ["U8", "S8", object, np.dtypes.StringDType()], ids=str)
+NUMPY_2_STRINGS = [np.dtypes.StringDType()] if hasattr(np.dtypes, "StringDType") else []
+
+
+@pytest.mark.parametrize("dtype", ["U8", "S8", object, *NUMPY_2_STRINGS], ids=str)
 def test_string_arrays_compare_their_text(dtype):
     texts = [["ab", "c"], ["a", "bc"], ["abc", ""], [["ab", "c"]], ["c", "c"]]
     assert_all_distinct(lambda: [np.array(text, dtype) for text in texts])
