@@ -44,13 +44,20 @@ class Mismatch:
 
     def __str__(self) -> str:
         sides = self.elements or (self.left, self.right)
-        left, right = (_show(side, self.reason == _REASONS["TensorType"]) for side in sides)
-        if left == right and (bits := [_bits(side) for side in sides])[0] != bits[1]:
-            left, right = f"{left} (bits {bits[0]})", f"{right} (bits {bits[1]})"
+        as_tensor = self.reason == _REASONS["TensorType"]
+        left, right = show_apart(sides, lambda side: _show(side, as_tensor))
         return f"at {short_path(self.path)}: {self.reason}\n  left:  {left}\n  right: {right}"
 
     def __repr__(self) -> str:
         return f"<Mismatch at {short_path(self.path)}: {self.reason}>"
+
+
+def show_apart(sides: tuple[Any, Any], show: Callable[[Any], str]) -> list[str]:
+    """Return the text of each side, with its bits if only they tell the two apart."""
+    texts = [show(side) for side in sides]
+    if texts[0] == texts[1] and (bits := [_bits(side) for side in sides])[0] != bits[1]:
+        return [f"{text} (bits {its})" for text, its in zip(texts, bits, strict=True)]
+    return texts
 
 
 def _show(value: object, as_tensor: bool) -> str:

@@ -64,6 +64,8 @@ _LEAVES: dict[type, Callable[[Any], object]] = {
     **dict.fromkeys((pathlib.PosixPath, pathlib.WindowsPath), str),
 }
 
+_ONNX_MODULES = ("onnx.", "onnx_ir.", "structhash.adapters.onnx.")
+
 
 def plan_for(cls: type) -> tuple[str, object]:
     """Return the kind of plan and its detail, or raise `UnreadableError`."""
@@ -75,6 +77,8 @@ def plan_for(cls: type) -> tuple[str, object]:
         return plan
     if package := package_of(cls):
         return "mlir", package
+    if plan := _onnx_plan(cls):
+        return plan
     if cls in _LEAVES:
         return "instance", InstancePlan(cls, Roles(key=_LEAVES[cls]))
     if issubclass(cls, enum.Enum):
@@ -210,6 +214,14 @@ def _builtin_name(function: types.BuiltinFunctionType) -> str:
 
 def _tvm_plan(cls: type) -> tuple[str, object] | None:
     from structhash.adapters.tvm._types import plan_for_class
+
+    return plan_for_class(cls)
+
+
+def _onnx_plan(cls: type) -> tuple[str, object] | None:
+    if not any(f"{base.__module__}.".startswith(_ONNX_MODULES) for base in cls.__mro__):
+        return None
+    from structhash.adapters.onnx._roots import plan_for_class
 
     return plan_for_class(cls)
 

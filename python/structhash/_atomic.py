@@ -1,0 +1,40 @@
+"""Writing a file whole or not at all."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextlib.contextmanager
+def creating(path: Path) -> Iterator[BinaryIO]:
+    """Open a new file. It is on disk when the block ends, and removed if the block fails."""
+    with open(path, "xb") as file:
+        try:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        except BaseException:
+            # Closing writes what is buffered, which fails again on a full disk.
+            with contextlib.suppress(OSError):
+                file.close()
+            path.unlink()
+            raise
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` in one step, if the block succeeds."""
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not a regular file; name a file to write")
+    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        with creating(draft) as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,73 @@
+"""Finds and maps the files that hold external tensors."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structhash._core import map_file
+from structhash._errors import UnreadableError
+from structhash.adapters.onnx._weights import Weight
+
+
+class Folder:
+    """A model's folder.
+
+    Args:
+        path: What locations are relative to.
+        others: Other folders that a link may lead to.
+    """
+
+    def __init__(self, path: Path, others: Iterable[Path] = ()) -> None:
+        self._path = path
+        self._bounds = [os.path.realpath(bound) for bound in (path, *others)]
+        self._mapped: dict[str, NDArray[np.uint8]] = {}
+        self.files: set[Path] = set()
+
+    def weight(
+        self,
+        label: str,
+        data_type: int,
+        shape: Iterable[int],
+        location: str,
+        offset: int | None,
+        length: int | None,
+    ) -> Weight:
+        """Return a tensor over its file, having checked that all of it is there."""
+        stored = np.empty(0, np.uint8)
+        weight = Weight(label, data_type, shape, lambda: stored)
+        if location not in self._mapped:
+            self._mapped[location] = self._map(location, label)
+        if length:
+            weight.require(length, weight.nbytes, "bytes")
+        file, start = self._mapped[location], offset or 0
+        if start < 0 or start + weight.nbytes > file.size:
+            raise UnreadableError(
+                f"{self._path / location} has {file.size} bytes, but the tensor {label!r} lies at "
+                f"{start} to {start + weight.nbytes}; copy or download that file again"
+            )
+        stored = file[start : start + weight.nbytes]
+        return weight
+
+    def _map(self, location: str, label: str) -> NDArray[np.uint8]:
+        path = self._path / location
+        # Read as on Windows, a path is split at both kinds of slash.
+        is_plain = isinstance(location, str) and "\0" not in location
+        is_inside = is_plain and not PureWindowsPath(location).anchor
+        real = Path(os.path.realpath(path)) if is_inside else path
+        if not is_inside or not any(map(real.is_relative_to, self._bounds)):
+            raise UnreadableError(
+                f"the data of the tensor {label!r} is at {location!r}, which leads out of the "
+                f"model's folder {self._path}; put the file itself in that folder"
+            )
+        if not real.is_file():
+            raise UnreadableError(
+                f"the external data of the tensor {label!r} is missing; put it at {path}"
+            )
+        self.files.add(real)
+        try:
+            return map_file(str(real))
+        except OSError as error:
+            raise UnreadableError(f"cannot read the external data {path}: {error}") from error

@@ -1,0 +1,151 @@
+"""Loads a model without its external data, and saves one so that no failure can harm a file."""
+
+import contextlib
+import itertools
+import mmap
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from structhash._atomic import creating, replacing
+from structhash._core import map_file
+from structhash.adapters.onnx._protos import Protos
+from structhash.adapters.onnx._roots import ModelFile, read_model
+from structhash.adapters.onnx._weights import Weight
+
+Progress: TypeAlias = Callable[[int, int], object]
+_External: TypeAlias = list[tuple[onnx.TensorProto, Weight]]
+
+_LFS_POINTER = b"version https://git-lfs"
+_CHUNK = 1 << 24
+# A runtime can map a tensor that starts on a page. Small ones are only aligned for SIMD.
+_PAGE, _LINE, _PAGED_FROM = 4096, 64, 1 << 20
+
+
+def load(path: str | os.PathLike[str]) -> ModelFile:
+    """Read a model's file. Its external data stays on disk, and is mapped when it is used.
+
+    Raises `ValueError` if the file is not a whole ONNX model.
+    """
+    with open(path, "rb") as file:
+        stored = map_file(os.fspath(path)).data if os.path.isfile(path) else file.read()
+    if not stored:
+        raise ValueError("the file is empty; export or download the model again")
+    if stored[: len(_LFS_POINTER)] == _LFS_POINTER:
+        raise ValueError("the file is a Git LFS pointer; fetch the model with `git lfs pull`")
+    proto = onnx.ModelProto()
+    with contextlib.suppress(DecodeError):
+        proto.ParseFromString(stored)  # type: ignore[arg-type]
+        if proto.HasField("graph") and proto.ir_version:
+            return ModelFile(proto, Path(path).absolute())
+    raise ValueError(
+        "the file is not an ONNX model, or is cut short; export or download the model again"
+    )
+
+
+def save(
+    model: ModelFile, path: str | os.PathLike[str], progress: Progress | None = None
+) -> list[Path]:
+    """Write a model, and its external data to one new file beside it, all or nothing.
+
+    The data goes to `PATH.data`, or if that is taken, to `PATH.1.data` and so on. Data of such a
+    name that only the replaced model used is removed. From then on, `model` means the new files.
+
+    Args:
+        model: What `load` returned.
+        path: Where to write it. It may be where it came from.
+        progress: Called with the bytes of external data written so far, and their total.
+
+    Returns:
+        The files that were written.
+    """
+    if not isinstance(model, ModelFile):
+        raise TypeError("save takes a ModelFile; use onnx.save or onnx_ir.save for their models")
+    target, frontend = Path(path).absolute(), read_model(model)[0].frontend
+    assert isinstance(frontend, Protos) and frontend.folder is not None
+    inputs = frontend.folder.files
+    if Path(os.path.realpath(target)) in inputs:
+        raise ValueError(f"{path} holds the model's external data; choose another name")
+    is_in_place = os.path.realpath(target) == os.path.realpath(model.path)
+    own_data = re.compile(rf"{re.escape(target.name)}(\.\d+)?\.data")
+    earlier = [
+        file
+        for file in (target.parent.iterdir() if target.is_file() else ())
+        if own_data.fullmatch(file.name) and _mentions(target, file)
+        if is_in_place or Path(os.path.realpath(file)) not in inputs
+    ]
+    with _moved(frontend.external, target, progress) as data, replacing(target) as output:
+        output.write(model.proto.SerializeToString())
+    model.path = target
+    for file in earlier:
+        if not any(_mentions(other, file) for other in [target, *target.parent.glob("*.onnx")]):
+            with contextlib.suppress(OSError):
+                file.unlink()
+    return [target, *data]
+
+
+@contextlib.contextmanager
+def _moved(tensors: _External, target: Path, progress: Progress | None) -> Iterator[list[Path]]:
+    """Copy the tensors to a new file and point them at it, or if the block fails, undo both."""
+    if not tensors:
+        yield []
+        return
+    suffixes = itertools.chain([""], (f".{number}" for number in itertools.count(1)))
+    names = (target.with_name(f"{target.name}{suffix}.data") for suffix in suffixes)
+    data = next(name for name in names if not os.path.lexists(name) and not _mentions(target, name))
+    before = [[(entry.key, entry.value) for entry in each.external_data] for each, _ in tensors]
+    with creating(data) as file:
+        offsets = _write([weight for _, weight in tensors], file, progress)
+    try:
+        for (tensor, weight), offset in zip(tensors, offsets, strict=True):
+            place = {"location": data.name, "offset": offset, "length": weight.nbytes}
+            _point(tensor, [(key, str(value)) for key, value in place.items()])
+        yield [data]
+    except BaseException:
+        # An interrupt may come just after the new model is in place.
+        if not _mentions(target, data):
+            data.unlink()
+        for (tensor, _), entries in zip(tensors, before, strict=True):
+            _point(tensor, entries)
+        raise
+
+
+def _point(tensor: onnx.TensorProto, entries: list[tuple[str, str]]) -> None:
+    del tensor.external_data[:]
+    for key, value in entries:
+        tensor.external_data.add(key=key, value=value)
+
+
+def _write(weights: list[Weight], file: BinaryIO, progress: Progress | None) -> list[int]:
+    """Return where each tensor was written. Those that shared their bytes still do."""
+    stored = [weight.elements()[0].reshape(-1).view("u1") for weight in weights]
+    places = [(array.ctypes.data, array.size) for array in stored]
+    distinct = dict(zip(places, stored, strict=True))
+    offsets, done, total = {}, 0, sum(size for _, size in distinct)
+    for place, array in distinct.items():
+        file.write(bytes(-file.tell() % (_PAGE if array.size >= _PAGED_FROM else _LINE)))
+        offsets[place] = file.tell()
+        for start in range(0, array.size, _CHUNK):
+            done += file.write(array[start : start + _CHUNK].data)
+            if progress:
+                progress(done, total)
+    return [offsets[place] for place in places]
+
+
+def _mentions(model: Path, data: Path) -> bool:
+    """Whether a file may be a model that uses the data. One that cannot be read may be."""
+    if not model.is_file() or not model.stat().st_size:
+        return False
+    try:
+        with (
+            open(model, "rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
+        ):
+            return text.find(os.fsencode(data.name)) >= 0
+    except OSError:
+        return os.path.lexists(data)

@@ -1,0 +1,167 @@
+"""The protobuf messages that hold no graph: types, plain attributes and embedded tensors."""
+
+import struct
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+import onnx
+from google.protobuf.message import Message
+from google.protobuf.unknown_fields import UnknownFieldSet
+from numpy.typing import NDArray
+
+from structhash._errors import UnreadableError
+from structhash.adapters.onnx._frontend import plain_domain
+from structhash.adapters.onnx._weights import BITS, dtype_of, strings, type_name
+
+_T = TypeVar("_T")
+_K = TypeVar("_K")
+_M = TypeVar("_M", bound=Message)
+
+KINDS = {number: name for name, number in onnx.AttributeProto.AttributeType.items()}
+_FIELDS = {
+    **{"FLOAT": "f", "INT": "i", "STRING": "s", "TENSOR": "t", "GRAPH": "g", "TYPE_PROTO": "tp"},
+    **{kind: kind.lower() for kind in KINDS.values() if kind.startswith("SPARSE")},
+    **{kind: kind.lower() for kind in KINDS.values() if kind.endswith("S")},
+}
+_BESIDES_THE_VALUE = frozenset({"name", "type", "doc_string", "ref_attr_name"})
+_TYPED_FIELDS = {
+    "float_data": "<f4",
+    "double_data": "<f8",
+    "int32_data": "<i4",
+    "int64_data": "<i8",
+    "uint64_data": "<u8",
+    "string_data": "O",
+}
+
+
+def whole(message: _M) -> _M:
+    """Return the message, unless it has fields that the installed `onnx` does not know."""
+    if len(unknown := UnknownFieldSet(message)):
+        raise UnreadableError(
+            f"a {type(message).__name__} has a field {unknown[0].field_number}, which onnx "
+            f"{onnx.__version__} cannot read; upgrade onnx, or if it is new, export the model again"
+        )
+    return message
+
+
+def unique(pairs: Iterable[tuple[_K, _T]], what: str) -> dict[_K, _T]:
+    table: dict[_K, _T] = {}
+    for key, value in pairs:
+        if key in table:
+            raise UnreadableError(f"{what} {key!r} is given twice; remove one")
+        table[key] = value
+    return table
+
+
+def opset_table(imports: Iterable[tuple[str, int]]) -> dict[str, int]:
+    distinct = {(plain_domain(domain), version) for domain, version in imports}
+    return unique(distinct, "the opset of the domain")
+
+
+def type_text(declared: onnx.TypeProto) -> str:
+    """Spell a type, so that no two are spelled alike. Part of the fingerprint format."""
+    which = whole(declared).WhichOneof("value")
+    inner: Any = which and whole(getattr(declared, which))
+    match which:
+        case None:
+            text = "undeclared"
+        case "tensor_type" | "sparse_tensor_type":
+            element = type_name(inner.elem_type) if inner.elem_type else "undeclared"
+            text = f"{which.removesuffix('_type')}({element})"
+            if inner.HasField("shape"):
+                text += f"[{', '.join(map(_dimension_text, whole(inner.shape).dim))}]"
+        case "sequence_type" | "optional_type":
+            text = f"{which.removesuffix('_type')}({type_text(inner.elem_type)})"
+        case "map_type":
+            text = f"map({type_name(inner.key_type)}, {type_text(inner.value_type)})"
+        case "opaque_type":
+            text = f"opaque({inner.domain!a}, {inner.name!a})"
+        case _:
+            raise UnreadableError(f"cannot read a {which}; upgrade structhash")
+    return f"{text} as {declared.denotation!a}" if declared.denotation else text
+
+
+def _dimension_text(dimension: onnx.TensorShapeProto.Dimension) -> str:
+    which = whole(dimension).WhichOneof("value")
+    text = ascii(getattr(dimension, which)) if which else "?"
+    return f"{text} as {dimension.denotation!a}" if dimension.denotation else text
+
+
+def attribute_field(attribute: onnx.AttributeProto) -> tuple[str, Any]:
+    """Return an attribute's kind, and the field that holds its value."""
+    kind = KINDS[whole(attribute).type]
+    name = _FIELDS.get(kind)
+    if name is None:
+        raise UnreadableError(f"the attribute {attribute.name!r} states no type; set its `type`")
+    # A tensor or a graph is listed by reference, so this copies little.
+    for described, _ in attribute.ListFields():
+        if described.name != name and described.name not in _BESIDES_THE_VALUE:
+            raise UnreadableError(
+                f"the attribute {attribute.name!r} is of type {kind} but has `{described.name}`; "
+                "clear that field"
+            )
+    return kind, getattr(attribute, name)
+
+
+def plain_value(attribute: onnx.AttributeProto, kind: str, stored: Any) -> object:
+    """Return the value of an attribute that holds no tensor and no graph."""
+    match kind:
+        case "INT" | "STRING":
+            return stored
+        case "INTS" | "STRINGS":
+            return tuple(stored[:])
+        case "FLOAT" if stored == stored:
+            return stored
+        case "FLOAT":
+            # A signalling NaN does not survive becoming a Python float.
+            alone = onnx.AttributeProto()
+            alone.CopyFrom(attribute)
+            for name in _BESIDES_THE_VALUE:
+                alone.ClearField(name)
+            return _nan_text(struct.unpack("<xI", alone.SerializeToString())[0])
+        case "FLOATS":
+            words = np.asarray(stored, np.float32).view(np.uint32).tolist()
+            return tuple(x if x == x else _nan_text(w) for x, w in zip(stored, words, strict=True))
+        case "TYPE_PROTO":
+            return f"type {type_text(stored)}"
+        case "TYPE_PROTOS":
+            return tuple(f"type {type_text(each)}" for each in stored)
+    raise UnreadableError(f"cannot read an attribute of type {kind}; upgrade structhash")
+
+
+def _nan_text(bits: int) -> str:
+    return f"nan {bits:#010x}"
+
+
+def embedded(tensor: onnx.TensorProto) -> bytes | NDArray[Any]:
+    """Return a tensor's data as `raw_data` would hold it, or an array of its strings."""
+    name = type_name(tensor.data_type)
+    expected = onnx.helper.tensor_dtype_to_field(tensor.data_type)
+    is_raw = tensor.HasField("raw_data") and name != "string"
+    used = [field for field in _TYPED_FIELDS if getattr(tensor, field)]
+    if is_raw and not used:
+        return tensor.raw_data
+    if tensor.raw_data or used not in ([], [expected]):
+        found = " and ".join(["raw_data"] * bool(tensor.raw_data) + used)
+        raise UnreadableError(
+            f"the {name} tensor {tensor.name!r} has {found}; keep its data in {expected} alone"
+        )
+    if name == "string":
+        return strings(tensor.string_data)
+    array = np.asarray(getattr(tensor, expected), _TYPED_FIELDS[expected])
+    if array.dtype.kind == "f" or array.itemsize == dtype_of(name).itemsize:
+        return array.tobytes()
+    # An integer holds one narrow element, or one byte of packed ones.
+    bits = 1 if name == "bool" else 6 if BITS.get(name) == 6 else 8 * dtype_of(name).itemsize
+    least = -(1 << bits - 1) if bits >= 8 else 0
+    if array.size and not least <= int(array.min()) <= int(array.max()) < 1 << bits:
+        raise UnreadableError(
+            f"the tensor {tensor.name!r} has numbers in {expected} that are no {name}; "
+            "export the model again"
+        )
+    narrow = array.astype(f"<u{dtype_of(name).itemsize}")
+    if bits == 6:
+        spread = np.unpackbits(narrow[:, None], axis=1, count=6, bitorder="little")
+        narrow = np.packbits(spread, bitorder="little")
+    return narrow.tobytes()

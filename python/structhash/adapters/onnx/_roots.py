@@ -1,0 +1,153 @@
+"""The objects that stand for ONNX in the top-level functions, and their translation."""
+
+import dataclasses
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import Message
+
+from structhash._errors import UnreadableError
+from structhash._instances import InstancePlan
+from structhash._names import give_name, qualified_name
+from structhash._registry import Roles
+from structhash.adapters.onnx._external import Folder
+from structhash.adapters.onnx._frontend import Frontend
+from structhash.adapters.onnx._order import put_in_order
+from structhash.adapters.onnx._protos import Protos
+from structhash.adapters.onnx._reader import Reader, serialized
+from structhash.adapters.onnx._terms import Graph, Main, Model
+from structhash.adapters.onnx._weights import Weight
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class ModelFile:
+    """A model's protobuf, and the path of its file, beside which its external data lies."""
+
+    proto: onnx.ModelProto
+    path: Path
+
+    def folder(self) -> Folder:
+        # A cache may link both the model and its data to files in one other folder.
+        return Folder(self.path.parent, [Path(os.path.realpath(self.path)).parent])
+
+    def __repr__(self) -> str:
+        return f"<ModelFile {self.path}>"
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Within:
+    """A graph, function or tensor, read with the opsets, functions and folder of its model."""
+
+    model: Any
+    part: Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Root:
+    """A translation. Every root is read as this class, so protobufs equal `onnx_ir` objects."""
+
+    term: object
+
+
+give_name(Root, "onnx.Root")
+
+_PROTO_KINDS = {
+    onnx.ModelProto: "model",
+    ModelFile: "model",
+    onnx.GraphProto: "graph",
+    onnx.FunctionProto: "function",
+    onnx.TensorProto: "tensor",
+    onnx.SparseTensorProto: "sparse tensor",
+    Within: "part",
+}
+
+
+def _kind(cls: type) -> str | None:
+    if cls in _PROTO_KINDS or (ir := sys.modules.get("onnx_ir")) is None:
+        return _PROTO_KINDS.get(cls)
+    if any(base.__name__ == "TensorBase" for base in cls.__mro__):
+        return "tensor"
+    kinds = {ir.Model: "model", ir.Graph: "graph", ir.GraphView: "graph", ir.Function: "function"}
+    return kinds.get(cls)
+
+
+def plan_for_class(cls: type) -> tuple[str, object] | None:
+    if cls is Weight:
+        return "deferred", Weight.content
+    if cls is Root:
+        return "instance", InstancePlan(Root, Roles(key=lambda root: root.term))
+    if _kind(cls) is not None:
+        return "instance", InstancePlan(Root, Roles(key=translate))
+    if issubclass(cls, Message) or qualified_name(cls) in ("onnx_ir.Node", "onnx_ir.Value"):
+        raise UnreadableError(
+            f"cannot read a {qualified_name(cls)} on its own; pass an ONNX model, graph, function "
+            "or tensor"
+        )
+    return None
+
+
+def frontend_of(root: Any) -> tuple[Frontend, Any]:
+    """Return how to read a root, and the object to read."""
+    if isinstance(root, ModelFile):
+        return Protos(root.folder()), root.proto
+    if type(root) in _PROTO_KINDS:
+        return Protos(), root
+    from structhash.adapters.onnx._objects import Objects
+
+    return Objects(), root
+
+
+def read_model(root: Any) -> tuple[Reader, Any, Model]:
+    """Return the reader of a whole model, the object that it read, and its term, not in order."""
+    if _kind(type(root)) != "model":
+        raise TypeError(f"expected an ONNX model, not a {qualified_name(type(root))}")
+    frontend, model = frontend_of(root)
+    reader = Reader(frontend, model)
+    assert reader.header is not None
+    main = _main(reader.read_graph(model.graph))
+    unused = sorted(reader.sources.keys() - reader.functions.keys())
+    reader.read_functions(unused)
+    functions = [reader.functions[key] for key in unused]
+    devices = serialized(reader.header.devices)
+    return reader, model, Model(reader.header.opsets, main, functions, devices, model.ir_version)
+
+
+def translate_model(root: Any) -> tuple[Reader, Model]:
+    reader, _, term = read_model(root)
+    _put_in_order(reader)
+    return reader, term
+
+
+def translate(root: Any) -> object:
+    model, part = (root.model, root.part) if isinstance(root, Within) else (None, root)
+    kind = _kind(type(part))
+    if model is None and kind == "model":
+        return translate_model(root)[1]
+    frontend, _ = frontend_of(part)
+    if isinstance(root, Within):
+        is_alike = type(frontend) is type((found := frontend_of(model))[0])
+        if _kind(type(model)) != "model" or kind in (None, "model", "part") or not is_alike:
+            raise UnreadableError("Within takes a model, and a graph, function or tensor of it")
+        frontend, model = found
+    if kind == "tensor":
+        return frontend.weight(part)
+    if isinstance(frontend, Protos) and kind == "sparse tensor":
+        return frontend.sparse(part)
+    reader = Reader(frontend, model)
+    term = reader.read_function(part) if kind == "function" else reader.read_graph(part)
+    _put_in_order(reader)
+    is_subgraph = model is not None and part is not model.graph
+    return _main(term) if isinstance(term, Graph) and not is_subgraph else term
+
+
+def _main(graph: Graph) -> Main:
+    inputs = tuple(each.value.label for each in graph.inputs)
+    return Main(inputs, tuple(each.value.label for each in graph.outputs), graph)
+
+
+def _put_in_order(reader: Reader) -> None:
+    for body in reader.bodies.values():
+        put_in_order(body.graphs)
