@@ -1,0 +1,103 @@
+"""MLIR files, read and rewritten with xDSL."""
+
+import io
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects import builtin
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import ParseError
+
+from structhash import passes
+from structhash._atomic import replacing
+from structhash._core import structural_equal
+from structhash.cli._files import Merge
+from structhash.cli._mlir import MlirProgram, dialect_at, unreadable
+from structhash.cli._terminal import Progress
+from structhash.cli._xdsl_parser import ExactParser, LossyError
+
+_CARRIER = builtin.UnregisteredOp.with_name("structhash.weight")
+
+
+class XdslProgram(MlirProgram):
+    def parse(self, text: str) -> Any:
+        parser = None
+        try:
+            return (parser := ExactParser(text)).read()
+        except (MemoryError, RecursionError):
+            raise
+        except Exception as error:  # A dialect's parser may raise anything.
+            span = error.span if isinstance(error, ParseError) else None
+            position = span.start if span else parser.pos if parser else 0
+            place = f"line {text.count(chr(10), 0, position) + 1}: "
+            problem = error.msg if isinstance(error, ParseError) else str(error) or repr(error)
+            if isinstance(error, LossyError):
+                raise ValueError(
+                    f"{place}xDSL would change {problem}; "
+                    "install the iree extra and pass --parser iree"
+                ) from error
+            starts = parser.operation_starts if parser else []
+            is_cut_short = not text[position:].strip()
+            dialect = dialect_at(text, starts[-1]) if starts and not is_cut_short else None
+            if "builtin.unregistered" in problem:
+                problem = "it does not know this operation"
+            raise unreadable("xDSL", place, problem, dialect) from error
+
+    def children(self, operation: Any) -> list[Any]:
+        return [op for region in operation.regions for block in region.blocks for op in block.ops]
+
+    def attributes(self, operation: Any) -> Mapping[str, Any]:
+        return {**operation.attributes, **operation.properties}
+
+    def symbol(self, operation: Any) -> str | None:
+        name = operation.get_attr_or_prop("sym_name")
+        return name.data if isinstance(name, builtin.StringAttr) else None
+
+    def forget_visibility(self, function: Any) -> None:
+        for table in function.attributes, function.properties:
+            table.pop("sym_visibility", None)
+
+    def weight(self, attribute: Any) -> tuple[Any, int] | None:
+        if isinstance(attribute, builtin.DenseIntOrFPElementsAttr):
+            nbytes = 0 if not len(attribute) or attribute.is_splat() else len(attribute.data.data)
+        elif isinstance(attribute, builtin.DenseResourceAttr):
+            shaped: Any = attribute.type
+            nbytes = math.prod(shaped.get_shape()) * shaped.get_element_type().compile_time_size
+        else:
+            return None
+        return (_CARRIER.create(attributes={"value": attribute}), nbytes) if nbytes else None
+
+    def place(self, operation: Any) -> str:
+        hints = (f"%{result.name_hint}" for result in operation.results if result.name_hint)
+        is_unregistered = isinstance(operation, builtin.UnregisteredOp)
+        return next(hints, str(operation.op_name.data if is_unregistered else operation.name))
+
+    def deduplicate(self) -> list[Merge]:
+        merges = [Merge("node", *map(self.place, pair)) for pair in passes.cse(self.root).report]
+        for old, new in passes.dedup_functions(self.root).report:
+            merges.append(Merge("function", f"@{self.symbol(old)}", f"@{self.symbol(new)}"))
+        return merges
+
+    def save(self, output: Path, progress: Progress) -> set[Path]:
+        text = self._exact_text()
+        with replacing(output) as file:
+            file.write(text.encode())
+        return {output}
+
+    def _exact_text(self) -> str:
+        """Print the module in the most readable form that parses back to it."""
+        has_locations = any(op.location != builtin.UnknownLoc() for op in self.root.walk())
+        for is_generic in False, True:
+            stream = io.StringIO()
+            printer = Printer(stream, is_generic, print_debuginfo=has_locations)
+            try:
+                printer.print_op(self.root)
+                printer.print_metadata([builtin.Builtin])
+                text = f"{stream.getvalue()}\n"
+                if structural_equal(self.root, self.parse(text)):
+                    return text
+            except Exception:  # A dialect's printer may raise anything.
+                continue
+        raise ValueError("xDSL cannot print the result exactly, so nothing was written")

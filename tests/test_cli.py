@@ -1,0 +1,345 @@
+"""The `structhash` command, as a user runs it."""
+
+import json
+import os
+import pty
+import random
+import resource
+import signal
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import structhash as sh
+from iree.compiler import ir as iree_ir
+from onnx_runs import parse, run
+from onnx_variants import disguised
+from structhash.cli import main
+
+PARSERS = pytest.mark.parametrize("parser", ["xdsl", "iree"])
+
+MLIR = """\
+func.func private @f(%a: tensor<2xf32>) -> tensor<2xf32> {
+  %w = arith.constant dense<[1.0, 2.0]> : tensor<2xf32>
+  %s = arith.addf %a, %w : tensor<2xf32>
+  %t = arith.addf %a, %w : tensor<2xf32>
+  %u = arith.mulf %s, %t : tensor<2xf32>
+  return %u : tensor<2xf32>
+}
+"""
+CALLER = """\
+func.func @main(%a: tensor<2xf32>) -> tensor<2xf32> {
+  %0 = func.call @f(%a) : (tensor<2xf32>) -> tensor<2xf32>
+  %1 = func.call @g(%0) : (tensor<2xf32>) -> tensor<2xf32>
+  return %1 : tensor<2xf32>
+}
+"""
+RESOURCE = """\
+%0 = arith.constant dense_resource<w> : tensor<1xi32>
+{-# dialect_resources: { builtin: { w: "0x040000000N000000" } } #-}
+"""
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capfd):
+    """Runs a command line in an empty folder, and gives its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    return lambda line: (main(line.split(" ")), *capfd.readouterr())
+
+
+def process(*arguments, before="", **options):
+    code = f"import sys\n{before}\nfrom structhash.cli import main\nsys.exit(main())"
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    return subprocess.run([sys.executable, "-c", code, *arguments], **options)
+
+
+def model(*weights, functions=""):
+    names = [f"w{number}" for number in range(len(weights))]
+    body = f"a = Sum(x, {', '.join(names)}) b = Neg(a) d = Neg(a) z = Mul(b, d)"
+    made = parse(f"g (float[500] x) => (float[500] z) {{ {body} }} {functions}")
+    for name, weight in zip(names, weights, strict=True):
+        array = np.arange(500, dtype=np.float32)
+        array[7] = weight
+        made.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    return made
+
+
+def write(**texts):
+    for name, text in texts.items():
+        Path(f"{name}.mlir").write_bytes(text.encode())
+
+
+def test_diff_of_onnx(command):
+    onnx.save(model(1, 2), "a.onnx")
+    onnx.save(disguised(model(1, 2), random.Random(0)), "same.onnx", save_as_external_data=True)
+    onnx.save(model(1, 2.5), "b.onnx")
+    assert command("diff a.onnx same.onnx") == (0, "", "")
+    assert command("diff --skip-tensor-content a.onnx b.onnx") == (0, "", "")
+    assert command("diff a.onnx b.onnx") == (
+        1,
+        "a.onnx and b.onnx differ in weight 'w1': the elements differ at index (7,)\n"
+        "  left:  2.0\n  right: 2.5\n",
+        "",
+    )
+    status, shown, _ = command("diff --json a.onnx b.onnx")
+    found = json.loads(shown)["mismatch"]
+    assert (status, found["weight"], found["index"], found["right"]) == (1, "w1", [7], "2.5")
+    assert json.loads(command("diff --json a.onnx a.onnx")[1]) == {"equal": True, "mismatch": None}
+
+
+@PARSERS
+def test_diff_of_mlir(command, parser):
+    saved = "\ufeff// A comment.\n\n" + MLIR.replace("%s", "%sum").replace("\n", " // @x {\n")
+    write(a=MLIR, saved=saved.replace("\n", "\r\n"), b=MLIR.replace("2.0", "2.5"))
+    assert command(f"diff --parser {parser} a.mlir saved.mlir") == (0, "", "")
+    assert command(f"diff --parser {parser} --skip-tensor-content a.mlir b.mlir")[0] == 0
+    status, shown, _ = command(f"diff --parser {parser} a.mlir b.mlir")
+    assert status == 1 and "index (1,)" in shown and "arith.constant" in shown and "2.5" in shown
+    lines = command(f"hash --parser {parser} a.mlir saved.mlir b.mlir")[1].splitlines()
+    assert sh.dedup([line.split()[0] for line in lines]) == [0, 0, 2]
+
+
+@PARSERS
+def test_two_files_may_use_one_resource_key(command, parser):
+    write(a=RESOURCE.replace("N", "1"), b=RESOURCE.replace("N", "2"), c=RESOURCE.replace("N", "1"))
+    assert [command(f"diff --parser {parser} a.mlir {x}.mlir")[0] for x in "bc"] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "status"),
+    [
+        ("dense<0xFF800000> : tensor<1xf32>", "dense<4286578688.0> : tensor<1xf32>", 1),
+        ("dense<[0x3F800000]> : tensor<1xf32>", "dense<1.0> : tensor<1xf32>", 0),
+        ("0x7F800001 : f32", "0x7FC00001 : f32", 2),
+        ("0xFF800000 : f32", "0x7F800000 : f32", 1),
+        ('1.0 : f32 loc(#a)\n#a = loc("m.py":1:2)', "1.0 : f32", 0),
+        ("1.0000000000000000001 : f128", "1.0 : f128", 2),
+    ],
+)
+def test_what_xdsl_would_misread_is_read_as_mlir_does_or_refused(command, left, right, status):
+    write(a=f"%0 = arith.constant {left}", b=f"%0 = arith.constant {right}")
+    found, _, errors = command("diff a.mlir b.mlir")
+    assert found == status and ("--parser iree" in errors) == (status == 2)
+    assert command("diff --parser iree a.mlir b.mlir")[0] == min(status, 1)
+
+
+def test_hash_prints_as_sha256sum_does_and_goes_on_after_an_error(command):
+    for name in "a.onnx", "new\nline.onnx":
+        onnx.save(model(1), name)
+    digest = sh.fingerprint(model(1)).hex()
+    status, shown, errors = command("hash a.onnx gone.onnx new\nline.onnx")
+    assert shown == f"{digest}  a.onnx\n\\{digest}  new\\nline.onnx\n"
+    assert status == 2 and errors.startswith("structhash: gone.onnx: No such file")
+    assert json.loads(command("hash --json a.onnx")[1])["files"][0]["fingerprint"] == digest
+
+
+def groups(command, arguments):
+    status, shown, _ = command(f"dups --json {arguments}")
+    found = json.loads(shown)
+    assert status == 0 and found["bytes_saved"] == sum(g["bytes_saved"] for g in found["groups"])
+    return [
+        (g["kind"], g["bytes_saved"], [f"{m['file']}:{m['name'] or ''}" for m in g["members"]])
+        for g in found["groups"]
+    ]
+
+
+@pytest.mark.parametrize("hashes_collide", [False, True])
+def test_dups_of_onnx(command, monkeypatch, hashes_collide):
+    if hashes_collide:
+        monkeypatch.setattr("structhash.cli._dups.structural_hash", lambda *_, **__: 0)
+    function = "function {} (p) => (q) {{ k = Constant <value = float {{3}}> () q = Add(p, k) }}"
+    os.mkdir("in")
+    first, second = (
+        model(1, 2, 1, functions=function.format("f")),
+        model(2, functions=function.format("h")),
+    )
+    onnx.save(first, "in/a.onnx")
+    onnx.save(second, "in/b.onnx")
+    onnx.save(disguised(first, random.Random(0)), "in/c.onnx")
+    onnx.save(model(9), "in/d.onnx")
+    os.link("in/d.onnx", "in/e.onnx")
+    assert groups(command, "in in/a.onnx") == [
+        ("file", os.path.getsize("in/c.onnx"), ["in/a.onnx:", "in/c.onnx:"]),
+        ("weight", 2000, ["in/a.onnx:w0", "in/a.onnx:w2"]),
+        ("weight", 2000, ["in/a.onnx:w1", "in/b.onnx:w0"]),
+        ("function", second.functions[0].ByteSize(), ["in/a.onnx:local::f", "in/b.onnx:local::h"]),
+        ("file", 0, ["in/d.onnx:", "in/e.onnx:"]),
+    ]
+    assert "2 equal weights, 2.0 kB to save\n  in/a.onnx: w0\n" in command("dups in")[1]
+    assert command("dups in/d.onnx") == (0, "No duplicates in 1 file.\n", "")
+
+
+@PARSERS
+def test_dups_of_mlir(command, parser):
+    reads = "func.func @{0}() -> memref<2xi32> {{\n%0 = memref.get_global @{1} : memref<2xi32>\n"
+    reads += "return %0 : memref<2xi32> }}\n"
+    reads += '"memref.global"() <{{sym_name = "{1}", type = memref<2xi32>, initial_value,\n'
+    reads += 'sym_visibility = "public"}}> : () -> ()\n'
+    write(
+        a=MLIR + MLIR.replace("private @f", "@g") + CALLER,
+        b=MLIR.replace("mulf", "subf") + reads.format("p", "x") + reads.format("q", "y"),
+    )
+    found = groups(command, f"--parser {parser} a.mlir b.mlir")
+    assert [(kind, [name.split()[0] for name in names]) for kind, _, names in found] == [
+        ("function", ["a.mlir:@f", "a.mlir:@g"]),
+        ("weight", ["a.mlir:@f", "b.mlir:@f"]),
+    ]
+    assert found[1][1] == 8
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_dedup_of_onnx(command, is_external):
+    onnx.save(model(1, 2, 1), "in.onnx", save_as_external_data=is_external, location="in.bin")
+    os.mkdir("out")
+    status, shown, _ = command("dedup in.onnx -o out/m.onnx")
+    assert status == 0 and shown.startswith(
+        "Merged 1 weight, 1 node, 0 functions.\nWrote out/m.onnx"
+    )
+    onnx.checker.check_model("out/m.onnx", full_check=True)
+    inputs = {"x": np.ones(500, np.float32)}
+    assert run("out/m.onnx", inputs) == run("in.onnx", inputs)
+    found = json.loads(command("dedup --json in.onnx -o in.onnx")[1])
+    assert found["bytes_after"] == sum(map(os.path.getsize, found["files"]))
+    assert found["bytes_before"] - found["bytes_after"] > 1900
+    assert command("diff in.onnx out/m.onnx")[0] == 0
+
+
+def test_dedup_of_mlir_keeps_constants_resources_and_locations(command):
+    body = MLIR.replace(
+        "[1.0, 2.0]> : tensor<2xf32>", '[0xFF800000, 2.0]> : tensor<2xf32> loc("m":3:4)'
+    )
+    rest = CALLER + RESOURCE.replace("N", "7")
+    once = body.replace("  %t = arith.addf %a, %w : tensor<2xf32>\n", "").replace("%t", "%s")
+    write(a=body + body.replace("@f", "@g") + rest)
+    status, shown, _ = command("dedup a.mlir -o out.mlir")
+    assert status == 0 and shown.startswith("Merged 0 weights, 2 nodes, 1 function.")
+    written = Path("out.mlir").read_text()
+    modules = [
+        iree_ir.Module.parse(t, iree_ir.Context())
+        for t in (written, once + rest.replace("@g", "@f"))
+    ]
+    sh.assert_structural_equal(*modules)
+    assert 'loc("m":3:4)' in written
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("x.onnx", b"", "empty"),
+        ("x.onnx", model(1).SerializeToString()[:999], "cut short"),
+        ("x.onnx", model(1).SerializeToString()[:-29], "cut short"),
+        ("x.onnx", b"<html>Not found</html>", "not an ONNX model"),
+        ("x.onnx", model(1).graph.initializer[0].SerializeToString(), "not an ONNX model"),
+        ("x.onnx", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("x.mlir", b"", "empty"),
+        ("x.mlir", b"\r\n // Nothing.\r\n", "empty"),
+        ("x.mlir", MLIR[:130].encode(), "line 3: xDSL cannot parse it"),
+        ("x.mlir", b"ML\xefR\x0d", "not UTF-8"),
+        ("x.mlir", b"Hello, world.", "whole MLIR text"),
+        (
+            "x.mlir",
+            MLIR.replace("arith.mulf", "stablehlo.multiply").encode(),
+            "dialect 'stablehlo'",
+        ),
+        ("x.mlir", b"util.func @f() { util.return }", "--parser iree"),
+        (
+            "x.mlir",
+            b"%0 = mine.op 1",
+            "'mine' (it does not know this operation); if the text is right, print",
+        ),
+        ("x.mlir", b'"a.b"() ({' * 3000, "nests too deeply"),
+        ("x.mlir", b"%0 = arith.constant dense_resource<gone> : tensor<1xi32>", "resource"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.parametrize("line", ["diff {0} {0}", "hash {0}", "dups {0}", "dedup {0} -o out{1}"])
+def test_a_bad_file_gets_one_line(command, line, name, content, cause):
+    Path(name).write_bytes(content)
+    status, shown, errors = command(line.format(name, Path(name).suffix))
+    assert (status, shown, errors.count("\n")) == (2, "", 1) and os.listdir() == [name]
+    assert errors.startswith(f"structhash: {name}: ") and cause in errors and "; " in errors
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("diff a.onnx a.mlir", "give two of one kind"),
+        ("diff a.onnx lost.onnx", "lost.onnx: the external data of the tensor 'w0' is missing"),
+        ("hash a.txt", "must end in .onnx or .mlir"),
+        ("hash folder", "this is a folder"),
+        (
+            "hash --parser iree other.mlir",
+            "line 1: IREE cannot parse an operation of the dialect 'mine'",
+        ),
+        ("dups folder", "no .onnx or .mlir file"),
+        ("dedup a.onnx -o a.mlir", "does not convert"),
+        ("dedup a.onnx -o gone/a.onnx", "there is no folder gone"),
+    ],
+)
+def test_a_bad_request_gets_one_line(command, line, cause):
+    onnx.save(model(1), "a.onnx")
+    onnx.save(model(1), "lost.onnx", save_as_external_data=True, location="lost.bin")
+    os.remove("lost.bin")
+    os.mkdir("folder")
+    write(a=MLIR, other="%0 = mine.op 1")
+    status, _, errors = command(line)
+    assert (status, errors.count("\n")) == (2, 1) and cause in errors
+
+
+def test_help_loads_no_compiler_and_a_missing_one_is_named(command):
+    absent = "sys.modules.update(dict.fromkeys(['onnx', 'xdsl', 'iree', 'numpy', 'tqdm']))"
+    shown = process("--help", before=absent)
+    assert shown.returncode == 0 and "structhash dedup model.onnx" in shown.stdout
+    for arguments, extra in (
+        (["a.onnx"], "onnx"),
+        (["a.mlir"], "mlir"),
+        (["--parser=iree", "a.mlir"], "iree"),
+    ):
+        failed = process("hash", *arguments, before=absent)
+        assert (failed.returncode, failed.stderr.count("\n")) == (2, 1)
+        assert f"pip install '.[{extra}]'" in failed.stderr
+    assert subprocess.check_output([sys.executable, "-m", "structhash", "--version"]).split()[1]
+
+
+def test_a_full_disk_or_a_signal_leaves_the_earlier_output_whole(command):
+    onnx.save(model(1, 2, 1), "in.onnx", save_as_external_data=True, location="in.bin")
+    onnx.save(model(5), "out.onnx", save_as_external_data=True, location="out.onnx.data")
+    before = {name: Path(name).read_bytes() for name in os.listdir()}
+    arguments = "dedup", "in.onnx", "-o", "out.onnx"
+    full = process(
+        *arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000,) * 2)
+    )
+    assert (full.returncode, full.stderr) == (2, "structhash: out.onnx: File too large\n")
+    for number in signal.SIGINT, signal.SIGTERM:
+        stop = "import os, signal; signal.signal(2, signal.default_int_handler); "
+        stop += f"os.replace = lambda *_: signal.raise_signal({number})"
+        stopped = process(*arguments, before=stop)
+        assert (stopped.returncode, stopped.stderr) == (130, "structhash: interrupted\n")
+    assert before == {name: Path(name).read_bytes() for name in os.listdir()}
+    assert (
+        process(*arguments, before="import os; os.replace = lambda *_: os._exit(9)").returncode == 9
+    )
+    assert all(Path(name).read_bytes() == content for name, content in before.items())
+
+
+def test_colour_and_progress_are_only_for_a_terminal(command):
+    onnx.save(model(1), "a.onnx")
+    onnx.save(model(2), "b.onnx")
+    slow = "import onnx, time; from structhash.cli import _commands as c; real = c.first_mismatch\n"
+    slow += "c.first_mismatch = lambda *a, **k: time.sleep(1) or real(*a, **k)"
+    piped = process("diff", "a.onnx", "b.onnx", before=slow)
+    assert piped.stderr == "" and "\x1b" not in piped.stdout
+    reader, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": ""}
+    process(
+        "diff", "a.onnx", "b.onnx", before=slow, stdout=terminal, stderr=terminal, env=environment
+    )
+    shown = os.read(reader, 1 << 16)
+    os.close(reader)
+    os.close(terminal)
+    assert b"Comparing" in shown and b"\x1b[31m  left:" in shown
