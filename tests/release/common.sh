@@ -50,11 +50,13 @@ build_wheel() {
     step "Built $(basename "$wheel")"
 }
 
-# Finds the duplicate functions in a folder of the standard library.
+# Finds the duplicate functions in a folder of the standard library, then starts the command.
 run_main_job() {
     local library
     library=$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')
     python "$root/examples/find_duplicates.py" "$library/$1"
+    [[ $(command -v structhash) == "$work/env/"* ]] || { echo "no structhash command" >&2; exit 1; }
+    structhash --help >/dev/null
 }
 
 # The tests that need no peer and no one operating system. They pin the stored formats, and the
