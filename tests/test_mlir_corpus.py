@@ -53,7 +53,9 @@ def is_refused(module):
     try:
         sh.structural_hash(module)
     except TypeError as error:
-        if not re.search("dense_resource<.*> is missing|an attribute of one name", str(error)):
+        if not re.search(
+            "dense_resource<.*> is missing|an attribute of one name|an alias", str(error)
+        ):
             raise
         return True
     return False

@@ -44,6 +44,15 @@ def load(builder, address):
 
 
 class TestCse:
+    @pytest.mark.parametrize("naming", [{}, {"name": "s"}, {"name": "s", "symbol": ssa.Symbol()}])
+    def test_a_write_in_a_region_counts_whatever_it_is_named(self, naming):
+        builder, address, _ = start()
+        store = ssa.Operation("store", [address], effects=ssa.WRITES, **naming)
+        load(builder, address)
+        builder.op("if", regions=[ssa.Region([ssa.Block([], [store])])], **PURE)
+        load(builder, address)
+        assert removed(builder) == []
+
     def test_gives_a_new_function_and_a_report(self):
         def function(repeats):
             builder, x, y = start()

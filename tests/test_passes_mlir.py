@@ -98,6 +98,7 @@ def test_cse_merges_all_that_mlir_merges():
     assert same > 20
 
 
+BYTES = "(tensor<1xi8>, tensor<1xi8>, tensor<1xi8>)"
 BRANCHES = """
 func.func private @unknown()
 func.func @f(%x: i32, %c: i1, %m: memref<i32>) -> (i32, i32, memref<i32>, memref<i32>) {
@@ -135,6 +136,19 @@ def test_cse_follows_dominance_and_traits_as_mlir_does():
         "%0 = arith.constant 0.0 : f32\n%1 = arith.constant -0.0 : f32",
         '%0, %1 = "test.op"() : () -> (!bigint.bigint, !bigint.bigint)\n'
         "%2 = bigint.sub %0, %1 : !bigint.bigint\n%3 = bigint.sub %1, %0 : !bigint.bigint",
+        f'%0, %1, %2 = "test.op"() : () -> {BYTES}\n'
+        + "\n".join(
+            f'%{name} = "tosa.mul"({operands}) : {BYTES} -> tensor<1xi32>'
+            for name, operands in (("a", "%0, %1, %2"), ("b", "%0, %2, %1"))
+        ),
+        2 * '"riscv.ecall"() : () -> ()\n',
+        "%0 = riscv.auipc 1 : () -> !riscv.reg\n%1 = riscv.auipc 1 : () -> !riscv.reg",
+        """func.func @f(%c: i1, %m: memref<i32>) {
+          %0 = memref.load %m[] : memref<i32>
+          scf.if %c { "some.store"(%m) {sym_name = "s"} : (memref<i32>) -> () }
+          %1 = memref.load %m[] : memref<i32>
+          return
+        }""",
     ],
 )
 def test_cse_leaves_what_it_cannot_be_sure_of(text):
@@ -207,7 +221,9 @@ def test_functions_of_different_tables_stay_apart():
     by_mlir(printed(ours))
 
 
-@pytest.mark.parametrize("mention", ["[@g]", "{k = @g}", "#some.attr<@g>", "@m::@g"])
+@pytest.mark.parametrize(
+    "mention", ["[@g]", "{k = @g}", "#some.attr<@g>", '#some.attr<@"\\67">', "@m::@g"]
+)
 def test_a_mention_that_cannot_be_rewritten_keeps_the_function(mention):
     user = f'"some.op"() {{to = {mention}}} : () -> ()'
     ours = applied(

@@ -29,19 +29,19 @@ COMMUTATIVE = frozenset(
 # MLIR prints a constant's bytes in hexadecimal if it has more elements than this.
 _LONGEST_LIST = 100
 _SHOWN_ELEMENTS = 8
+_KEPT_TEXTS, _KEPT_TEXT_LEN = 1 << 12, 1 << 10
 
 _COMPLEX = re.compile(r"dense<([^<>]*)> : ((?:tensor|vector)<((?:\d+x)*)(complex<\w+>)>)")
 
 _Entries = list[tuple[str, object]]
 
 
-def _generic(operation: Any, **flags: Any) -> str:
-    text: str = operation.get_asm(print_generic_op_form=True, assume_verified=True, **flags)
-    return text
+def _generic(operation: Any, **flags: Any) -> Any:
+    return operation.get_asm(print_generic_op_form=True, assume_verified=True, **flags)
 
 
 def _head_text(operation: Any, **flags: Any) -> str:
-    return _generic(operation, use_local_scope=True, skip_regions=True, **flags)
+    return str(_generic(operation, use_local_scope=True, skip_regions=True, **flags))
 
 
 def _refuse_shadowed(opcode: str) -> NoReturn:
@@ -69,6 +69,7 @@ class Bindings:
         self._ir: Any = sys.modules[module]
         self._extension = sys.modules[module.removesuffix(".ir")].__file__
         self._inherent: dict[tuple[str, str], bool] = {}
+        self._without_resources: set[bytes] = set()
         self.wrappers = self._wrappers()
 
     def _wrappers(self) -> dict[str, tuple[object, bytes]]:
@@ -79,7 +80,7 @@ class Bindings:
         prefix = get_name(self._ir.Context()._CAPIPtr).removesuffix(b"Context._CAPIPtr")
         return {
             name: (getattr(self._ir, name)._CAPICreate, prefix + f"{name}._CAPIPtr".encode())
-            for name in ("Attribute", "Operation", "Value")
+            for name in ("Attribute", "Operation", "Type", "Value")
         }
 
     def function_address(self, name: str) -> int | None:
@@ -94,15 +95,34 @@ class Bindings:
     refuse_shadowed = staticmethod(_refuse_shadowed)
 
     def resource(self, attribute: Any) -> Elements:
-        # Only the print of a whole module has the data.
-        holder = self._create(
-            "builtin.module", {"structhash.held": attribute}, attribute.context, 1
-        )
-        digits = re.search(r'\{-#.*: "(0x\w*)"', _generic(holder), re.DOTALL)
+        digits = re.search(r'\{-#.*: "(0x\w*)"', _generic(self._holder(attribute)), re.DOTALL)
         remedy = "parse the text with its resources, and do not elide them"
         data = _shapes.blob(str(attribute), digits and digits[1], remedy)
         shaped = self._ir.ShapedType(attribute.type)
         return _shapes.elements(_shapes.element(str(shaped.element_type)), shaped.shape, data)
+
+    def require_no_resource(self, part: Any, text: bytes) -> None:
+        """`text` is the print of an attribute, a type, a location or an operation's properties."""
+        ir = self._ir
+        if text in self._without_resources or isinstance(part, Shape):
+            return
+        if isinstance(part, ir.Operation):
+            holder = _without(part, list(part.attributes))
+        elif isinstance(part, ir.Type):
+            holder = self._holder(ir.TypeAttr.get(part, part.context))
+        else:
+            holder = self._holder(part.attr if isinstance(part, ir.Location) else part)
+        whole = _generic(holder, skip_regions=True, large_elements_limit=_SHOWN_ELEMENTS)
+        if whole.rstrip().endswith("#-}"):
+            raise _shapes.private_resource(text.decode(errors="replace"))
+        if len(self._without_resources) == _KEPT_TEXTS:
+            self._without_resources.clear()
+        if len(text) <= _KEPT_TEXT_LEN:
+            self._without_resources.add(text)
+
+    def _holder(self, attribute: Any) -> Any:
+        """Only the print of a whole operation ends with the data of the resources in it."""
+        return self._create("builtin.module", {"structhash.held": attribute}, attribute.context, 1)
 
     def _create(self, name: str, attributes: dict[str, Any], context: Any, regions: int = 0) -> Any:
         with context, self._ir.Location.unknown():
@@ -153,6 +173,22 @@ class Bindings:
 
     def is_commutative(self, operation: Any) -> bool:
         return operation.name in COMMUTATIVE
+
+    def printed(self, root: Any) -> tuple[bytes, list[Any]] | None:
+        """Return the generic print of a function or module, and the operations in its order."""
+        # The print of any other would number all of the function around it.
+        if not len(root.regions) or ("sym_name" not in root.attributes and self.parent(root)):
+            return None
+        operations: list[Any] = []
+        add, advance = operations.append, self._ir.WalkResult.ADVANCE
+
+        def visit(operation: Any) -> Any:
+            add(operation)
+            return advance
+
+        root.walk(visit, self._ir.WalkOrder.PRE_ORDER)
+        flags = {"binary": True, "use_local_scope": True, "large_elements_limit": _LONGEST_LIST}
+        return _generic(root, **flags), operations
 
     def head(self, operation: Any) -> tuple[str, _Entries, _Entries, bytes]:
         """Return its name, properties and attributes, and its print without those."""

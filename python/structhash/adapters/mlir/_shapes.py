@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from structhash._errors import UnreadableError
 
 _ALIGNMENT_BYTES = 4
+_QUOTED_LEN = 200
 _STORED_AS = {"index": "i64", "tf32": "ui19"}
 _SCALAR = re.compile(r"(?P<kind>[su]?i|bf|f)(?P<bits>\d+)(E\d+M\d+\w*)?")
 
@@ -95,3 +96,10 @@ def blob(resource: str, digits: str | None, remedy: str) -> bytes:
         return bytes.fromhex(digits.removeprefix("0x"))[_ALIGNMENT_BYTES:]
     except ValueError:
         raise UnreadableError(f"the data of {resource} is not hexadecimal; {remedy}") from None
+
+
+def private_resource(holder: str) -> UnreadableError:
+    return UnreadableError(
+        f"cannot read a resource of a dialect's own, which prints only as a key: "
+        f"{holder[:_QUOTED_LEN]}. Use a dense_resource, or leave out what holds it with ignore="
+    )

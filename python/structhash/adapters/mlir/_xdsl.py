@@ -3,10 +3,10 @@
 import dataclasses
 import enum
 import io
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
-from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import builtin
 from xdsl.ir import (
     Attribute,
@@ -22,7 +22,7 @@ from xdsl.traits import Commutative, SymbolTable
 
 from structhash._errors import UnreadableError
 from structhash._names import qualified_name
-from structhash.adapters.mlir import _shapes
+from structhash.adapters.mlir import _shapes, _xdsl_resources
 from structhash.adapters.mlir._shapes import Elements, Shape
 
 # xDSL gives it the trait, wrongly.
@@ -99,10 +99,11 @@ class Xdsl:
             return _READINGS[cls], "", []
         if issubclass(cls, _DESCRIBED):
             return "described", "", []
+        _xdsl_resources.require_no_key_in_class(cls)
         if issubclass(cls, ParametrizedAttribute):
             fields = [name for name, _ in cls.get_irdl_definition().parameters]
         elif issubclass(cls, Data):
-            fields = ["data"]
+            fields = [field.name for field in dataclasses.fields(cls) if field.name != "name"]
         elif dataclasses.is_dataclass(cls) and cls.__dataclass_params__.eq:  # type: ignore[attr-defined]
             fields = [field.name for field in dataclasses.fields(cls)]
         else:
@@ -125,15 +126,19 @@ class Xdsl:
                 names = (value.root_reference, *value.nested_references)
                 return Shape("reference", [_shapes.encoded(name.data) for name in names])
             case builtin.DenseResourceAttr():
-                data = _resource(value.resource_handle.data)
+                data = _xdsl_resources.dense_data(value.resource_handle.data)
                 return Shape("constant", _elements(value.type, data, None), [value.type])
             case builtin.UnregisteredAttr():
+                _xdsl_resources.require_no_key_in_text(value)
                 # Each context has classes of its own for these.
                 body = _shapes.printed(value.value.data)
                 parts = [value.attr_name, value.is_type, value.is_opaque, body]
                 return Shape("record", value.name, parts)
-        if any(type(key) is not str for key in value):
-            raise UnreadableError("cannot read a mapping in an xDSL attribute unless keys are str")
+        if isinstance(value, OrderedDict) or any(type(key) is not str for key in value):
+            raise UnreadableError(
+                "cannot read a mapping in an xDSL attribute if its order counts or a key is no "
+                "str; hold a tuple of pairs instead"
+            )
         return _shapes.dictionary(dict(value))
 
     def lay_out(self, dense: Any) -> Elements:
@@ -165,12 +170,3 @@ def _elements(shaped: Any, data: bytes, size: int | None) -> Elements:
         stored = _shapes.element(str(shaped.get_element_type()), size)
         return _shapes.elements(stored, shaped.get_shape(), data)
     return _shapes.elements(None, (), data)
-
-
-def _resource(key: str) -> bytes:
-    blobs = builtin.Builtin.get_interface(OpAsmDialectInterface)
-    remedy = (
-        "parse the text with its resources, and give them keys that are new to this process, "
-        "since xDSL loses the data of a key that it has seen"
-    )
-    return _shapes.blob(f"dense_resource<{key}>", blobs.lookup(key) if blobs else None, remedy)

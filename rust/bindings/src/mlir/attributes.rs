@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use structhash::{Opened, SchemaId};
 
 use super::constants::Elements;
-use super::frontend::{self, Few, Frontend, Reference, Result, Shape};
+use super::frontend::{self, Few, Frontend, Holder, Reference, Result, Shape};
 use super::parts::{Finisher, Part, Who, Worker};
 use super::text::{self, Undetermined};
 use super::vocabulary::{Class, Vocabulary};
@@ -109,8 +109,11 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
         self.finish(part)
     }
 
-    pub fn read_printed(mut self, text: &[u8]) -> Result<Template> {
+    pub fn read_properties(mut self, operation: &F::Handle, text: &[u8]) -> Result<Template> {
         let part = self.printed(text)?;
+        if text::may_name_dialect(text) {
+            self.frontend.require_no_resource(Holder::Properties(operation), text)?;
+        }
         self.finish(part)
     }
 
@@ -159,7 +162,13 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
         let shape = self.frontend.shape(attribute, &mut inside)?;
         let schema = match shape {
             Shape::Leaf(term) => return Ok(Part::Ready(term)),
-            Shape::Printed(text) => return self.printed(&text),
+            Shape::Printed(text) => {
+                let part = self.printed(&text)?;
+                if text::may_name_dialect(&text) {
+                    self.frontend.require_no_resource(Holder::Attribute(attribute), &text)?;
+                }
+                return Ok(part);
+            }
             Shape::Reference(reference) => {
                 let number = self.number(reference) as i64;
                 let number = Owned::new(state::with_arena(py, |arena| arena.int(number))?);
@@ -230,6 +239,10 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
         let numbered = text::number_references(distinct.unwrap_or(printed), |reference| {
             self.number(reference)
         });
+        let remedy = match numbered {
+            Err(Undetermined::Alias) => "Write out what it stands for",
+            _ => "Move it out",
+        };
         let what = match numbered {
             // It would be read anew at each use, and so no longer be one node.
             Ok(_) if distinct.is_some() && self.openings > openings => {
@@ -245,11 +258,12 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
             }
             Err(Undetermined::Resource) => "a dense resource inside another attribute",
             Err(Undetermined::Distinct) => "a distinct attribute inside another attribute",
+            Err(Undetermined::Alias) => "an alias inside an unregistered attribute or type",
         };
         let quoted = String::from_utf8_lossy(&printed[..printed.len().min(QUOTED_LEN)]);
         let message = format!(
-            "cannot read {what}, which prints only as a key: {quoted}. Move it out, or leave out \
-             what holds it with ignore="
+            "cannot read {what}, which prints only as a key: {quoted}. {remedy}, or leave out what \
+             holds it with ignore="
         );
         Err(frontend::unreadable(self.py, message))
     }

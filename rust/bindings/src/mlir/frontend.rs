@@ -71,6 +71,13 @@ pub enum Shape {
     Buffer(Py<PyBytes>),
 }
 
+/// What a text was printed from.
+pub enum Holder<'a, H, A> {
+    Attribute(&'a A),
+    /// Those of this operation.
+    Properties(&'a H),
+}
+
 pub type Reference = Vec<Vec<u8>>;
 
 pub trait Frontend<'py> {
@@ -86,8 +93,8 @@ pub trait Frontend<'py> {
     fn operation(&mut self, object: &Bound<'py, PyAny>) -> Result<Self::Handle>;
 
     /// Prepares to read the heads of an operation and of all inside it, each once.
-    fn enter(&mut self, operation: &Self::Handle) -> Self::Handle {
-        operation.clone()
+    fn enter(&mut self, operation: &Self::Handle) -> Result<Self::Handle> {
+        Ok(operation.clone())
     }
 
     /// Ends the reading of all that was entered.
@@ -131,6 +138,15 @@ pub trait Frontend<'py> {
         attribute: &Self::Attribute,
         parts: &mut Few<Self::Attribute>,
     ) -> Result<Shape>;
+
+    /// Refuses a text in which a dialect has printed only the key of a resource of its own.
+    fn require_no_resource(
+        &self,
+        _holder: Holder<'_, Self::Handle, Self::Attribute>,
+        _text: &[u8],
+    ) -> Result<()> {
+        Ok(())
+    }
 
     /// The elements of an attribute whose shape is a buffer.
     fn lay_out(&self, _constant: &Self::Attribute) -> Result<Elements> {

@@ -7,6 +7,7 @@
 mod attributes;
 mod constants;
 mod frontend;
+mod helper;
 mod native;
 mod operations;
 mod parts;

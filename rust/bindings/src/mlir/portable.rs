@@ -1,58 +1,31 @@
 //! The front end for bindings that export no C API, as jaxlib's do. The Python side answers.
+//!
+//! Only a print shows all of a head, and printing an operation alone takes a copy of it. So a
+//! function or module is printed once, and of the operations whose lines are alike only one is read.
 
-use std::ffi::c_void;
-
+use hashbrown::HashMap;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString, PyTuple};
-use pyo3::{ffi, intern};
+use pyo3::types::{PyBytes, PyTuple};
 
-use super::constants::Elements;
-use super::frontend::{self, Entity, Few, Frontend, Head, List, Result, Shape};
+use super::frontend::{Entity, Few, Frontend, Head, Holder, List, Result, Shape};
+use super::helper::{described_shape, name_of, pointer_of, require_no_resource};
 use super::text;
 use crate::object::Object;
-use crate::state::{self, Owned};
 
 type Any<'py> = Bound<'py, PyAny>;
 
-/// What an object of the bindings points to.
-pub fn pointer_of(object: &Any<'_>) -> PyResult<*mut c_void> {
-    let capsule = object.getattr(intern!(object.py(), "_CAPIPtr"))?;
-    // SAFETY: both calls check that it is a capsule. Its name varies with the package.
-    let pointer = unsafe {
-        ffi::PyCapsule_GetPointer(capsule.as_ptr(), ffi::PyCapsule_GetName(capsule.as_ptr()))
-    };
-    if pointer.is_null() { Err(PyErr::fetch(object.py())) } else { Ok(pointer) }
-}
-
-pub fn name_of(name: &Any<'_>) -> Result<Owned> {
-    let text = name.cast::<PyString>().map_err(PyErr::from)?.to_str()?;
-    Ok(Owned::new(state::with_arena(name.py(), |arena| arena.str(text))?))
-}
-
-/// From the Python side's `Shape`.
-pub fn described_shape<'py>(described: &Any<'py>, parts: &mut Few<Any<'py>>) -> Result<Shape> {
-    let (form, detail, given): (Bound<'_, PyString>, Any<'py>, Vec<Any<'py>>) =
-        described.extract()?;
-    parts.extend(given);
-    let bytes = || Ok::<_, PyErr>(detail.cast::<PyBytes>()?.as_bytes());
-    Ok(match form.to_str()? {
-        "name" => Shape::Leaf(frontend::name(described.py(), bytes()?)?),
-        "printed" => Shape::Printed(bytes()?.to_vec()),
-        "reference" => Shape::Reference(detail.extract()?),
-        "array" => Shape::Array,
-        "dictionary" => Shape::Dictionary,
-        "constant" => Shape::Constant(Box::new(Elements::new(&detail)?)),
-        _ => Shape::Parametrized(name_of(&detail)?),
-    })
-}
-
 pub struct Portable<'py> {
     helper: Any<'py>,
+    /// By a context's address and a line without its wiring. `None` if that does not say it all.
+    lines: HashMap<Vec<u8>, Option<usize>>,
+    /// The head numbers of what has been entered, by the address of each operation.
+    numbers: HashMap<usize, (usize, Any<'py>)>,
 }
 
 impl<'py> Portable<'py> {
     pub fn new(helper: Any<'py>) -> Self {
-        Self { helper }
+        Self { helper, lines: HashMap::new(), numbers: HashMap::new() }
     }
 
     fn ask<T: for<'a> FromPyObject<'a, 'py>>(&self, question: &str, about: &Any<'py>) -> Result<T> {
@@ -72,6 +45,30 @@ impl<'py> Frontend<'py> for Portable<'py> {
 
     fn operation(&mut self, object: &Any<'py>) -> Result<Any<'py>> {
         Ok(object.getattr(intern!(object.py(), "operation"))?)
+    }
+
+    fn enter(&mut self, root: &Any<'py>) -> Result<Any<'py>> {
+        let printed: Option<(Bound<'py, PyBytes>, Vec<Any<'py>>)> = self.ask("printed", root)?;
+        let Some((print, operations)) = printed else { return Ok(root.clone()) };
+        let lines: Vec<_> = text::head_lines(print.as_bytes()).collect();
+        if lines.len() != operations.len() {
+            return Ok(root.clone());
+        }
+        let context = self.address(&root.getattr(intern!(root.py(), "context"))?)?.to_le_bytes();
+        for (line, operation) in lines.into_iter().zip(operations) {
+            let Some([name, rest]) = line else { continue };
+            let next = self.lines.len();
+            let number = self.lines.entry([&context, name, rest].concat());
+            let is_whole = || text::number_references(rest, |_| 0).is_ok();
+            if let Some(number) = *number.or_insert_with(|| is_whole().then_some(next)) {
+                self.numbers.insert(self.address(&operation)?, (number, operation));
+            }
+        }
+        Ok(root.clone())
+    }
+
+    fn leave(&mut self) {
+        self.numbers.clear();
     }
 
     fn address(&self, handle: &Any<'py>) -> Result<usize> {
@@ -137,6 +134,10 @@ impl<'py> Frontend<'py> for Portable<'py> {
         self.ask("is_commutative", operation)
     }
 
+    fn head_number(&mut self, operation: &Any<'py>) -> Result<Option<usize>> {
+        Ok(self.numbers.get(&self.address(operation)?).map(|&(number, _)| number))
+    }
+
     fn head(&mut self, operation: &Any<'py>, _: Option<usize>) -> Result<Head<Any<'py>>> {
         type Entries<'py> = Vec<(Any<'py>, Any<'py>)>;
         let (opcode, properties, attributes, bare): (
@@ -162,6 +163,15 @@ impl<'py> Frontend<'py> for Portable<'py> {
         // The Python side gives the shape itself for what has no object.
         let is_shape = attribute.is_instance_of::<PyTuple>();
         (!is_shape).then(|| self.address(attribute)).transpose()
+    }
+
+    fn require_no_resource(
+        &self,
+        holder: Holder<'_, Any<'py>, Any<'py>>,
+        text: &[u8],
+    ) -> Result<()> {
+        let (Holder::Attribute(holder) | Holder::Properties(holder)) = holder;
+        require_no_resource(&self.helper, holder, text)
     }
 
     fn shape(&mut self, attribute: &Any<'py>, parts: &mut Few<Any<'py>>) -> Result<Shape> {

@@ -9,7 +9,7 @@ use pyo3::{ffi, intern};
 
 use super::constants::Elements;
 use super::frontend::{Entity, Few, Frontend, Head, List, Result, Shape};
-use super::portable::{described_shape, name_of};
+use super::helper::{described_shape, name_of};
 use crate::object::Object;
 use crate::read::{self, scalars};
 use crate::state::{self, Owned};

@@ -3,6 +3,7 @@
 use hashbrown::HashSet;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use smallvec::SmallVec;
 use structhash::SchemaId;
 use structhash::passes::{Editor, Part};
@@ -76,7 +77,12 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(py: Python<'_>) -> PyResult<Self> {
+    pub fn get(py: Python<'_>) -> PyResult<&'static Self> {
+        static LAYOUT: PyOnceLock<Layout> = PyOnceLock::new();
+        LAYOUT.get_or_try_init(py, || Self::new(py))
+    }
+
+    fn new(py: Python<'_>) -> PyResult<Self> {
         let nodes = py.import("structhash.ir.ssa.nodes")?.into_any();
         #[rustfmt::skip]
         let operation = [

@@ -33,7 +33,7 @@ type FusionSpec = (Vec<GroupSpec>, Vec<Vec<u32>>, Vec<u32>);
 pub struct Program {
     /// Keeps every part in `described` alive.
     _root: GilCell<Owned>,
-    layout: Layout,
+    layout: &'static Layout,
     described: Described,
 }
 
@@ -56,13 +56,13 @@ impl Program {
     #[pyo3(signature = (root, facts=None))]
     fn new(root: &Any<'_>, facts: Option<Facts>) -> PyResult<Self> {
         let py = root.py();
-        let layout = Layout::new(py)?;
+        let layout = Layout::get(py)?;
         let root = Reader::new(py, Purpose::Question, Settings::default()).read(root)?;
         let is_node = state::with(py, |state| layout::rebuildable(state));
         // An adapter rewrites its own objects, whatever they are.
         let rebuildable = |schema| facts.is_some() || is_node(schema);
         let described = edit(py, |editor| {
-            describe(editor, &layout, &rebuildable, facts.as_ref(), editor.part(&root))
+            describe(editor, layout, &rebuildable, facts.as_ref(), editor.part(&root))
         })?;
         Ok(Self { _root: GilCell::new(root), layout, described })
     }
@@ -202,7 +202,7 @@ impl Program {
             edits.splices.insert(*operation, items.iter().map(item).collect::<PyResult<_>>()?);
         }
         let root = edit(py, |editor| {
-            rewrite(editor, &self.layout, &self.described, &edits).map(|root| editor.term(root))
+            rewrite(editor, self.layout, &self.described, &edits).map(|root| editor.term(root))
         });
         Exporter::new(py).export(Owned::new(root.map_err(from_core)?))
     }

@@ -115,9 +115,9 @@ impl Program {
                     let calls = &calls[calls.partition_point(|call| call.0 < operation)..];
                     let calls = calls.iter().take_while(|call| call.0 == operation);
                     calls.for_each(|call| pass_on(call.1));
-                } else {
-                    self.parent(operation).into_iter().for_each(pass_on);
                 }
+                // An operation may both run and define a symbol, as a named store does.
+                self.parent(operation).into_iter().for_each(pass_on);
             }
         }
     }
@@ -143,7 +143,10 @@ impl Program {
             if let Some(callee) = links.callee {
                 edges.extend([(inward, way_in(callee)), (way_out(callee), outward)]);
             }
-            if !self.regions_of(operation).is_empty() && !self.is(operation, Traits::DEFINITION) {
+            let is_only_called = self.is(operation, Traits::DEFINITION)
+                && self.operands(operation).is_empty()
+                && self.results(operation).is_empty();
+            if !self.regions_of(operation).is_empty() && !is_only_called {
                 edges.push((outward, inward)); // It may be a loop.
             }
             // A block need not mark its terminator, so its last operation stands in for one.

@@ -4,6 +4,7 @@
 //! given as. The contexts are kept alive; the IR is the caller's to keep, as in the bindings.
 
 mod api;
+mod dense;
 mod heads;
 
 use std::ptr::null_mut;
@@ -15,8 +16,8 @@ use pyo3::{ffi, intern};
 pub use api::Api;
 
 use super::constants::{Element, Elements};
-use super::frontend::{self, Entity, Few, Frontend, Head, List, Result, Shape};
-use super::portable::pointer_of;
+use super::frontend::{self, Entity, Few, Frontend, Head, Holder, List, Result, Shape};
+use super::helper::{pointer_of, require_no_resource};
 use crate::object::Object;
 use api::{Named, Raw, StringRef, printed};
 use heads::Heads;
@@ -98,57 +99,6 @@ impl<'py> Native<'py> {
         // SAFETY: an identifier's text lives as long as its context.
         frontend::name(self.helper.py(), unsafe { (self.api.IdentifierStr)(identifier).bytes() })
     }
-
-    fn stored_size(&self, element: Raw) -> Option<usize> {
-        let api = self.api;
-        // SAFETY: it is a live type, and its kind is checked before each getter.
-        let bits = unsafe {
-            match element {
-                _ if (api.TypeIsAComplex)(element) => {
-                    return Some(2 * self.stored_size((api.ComplexTypeGetElementType)(element))?);
-                }
-                _ if (api.TypeIsAFloat)(element) => (api.FloatTypeGetWidth)(element),
-                _ if (api.TypeIsAInteger)(element) => (api.IntegerTypeGetWidth)(element),
-                _ if (api.TypeIsAIndex)(element) => 64,
-                _ => return None,
-            }
-        };
-        Some(bits.div_ceil(8) as usize)
-    }
-
-    /// `None` if the elements are strings or of a dialect's type, which only the text can show.
-    fn elements(&mut self, dense: Raw) -> Result<Option<Elements>> {
-        let api = self.api;
-        // SAFETY: a dense attribute has a static shape, and with these element types it stores one
-        // element if it is a splat and otherwise all, for as long as its context lives.
-        unsafe {
-            let shaped = (api.AttributeGetType)(dense);
-            let element_type = (api.ShapedTypeGetElementType)(shaped);
-            if !self.elements.contains_key(&element_type) {
-                let text = printed(|sink, to| (api.TypePrint)(element_type, sink, to));
-                let described =
-                    self.helper.call_method1("element", (String::from_utf8_lossy(&text),))?;
-                let element =
-                    (!described.is_none()).then(|| Element::new(&described)).transpose()?;
-                // Raw data has no length, so the size comes from MLIR itself, not from a name.
-                let size = self.stored_size(element_type);
-                self.elements
-                    .insert(element_type, element.filter(|it| Some(it.stored.size()) == size));
-            }
-            let Some(element) = self.elements[&element_type].clone() else { return Ok(None) };
-            let axes = 0..(api.ShapedTypeGetRank)(shaped) as isize;
-            let shape: Vec<_> =
-                axes.map(|axis| (api.ShapedTypeGetDimSize)(shaped, axis) as usize).collect();
-            let is_splat = !shape.contains(&0) && (api.DenseElementsAttrIsSplat)(dense);
-            let len = element.stored.size() * if is_splat { 1 } else { shape.iter().product() };
-            let bytes: *const [u8] = match len {
-                0 => &[],
-                _ => std::ptr::slice_from_raw_parts((api.DenseElementsAttrGetRawData)(dense), len),
-            };
-            let owner = self.contexts[&self.context].clone();
-            Ok(Some(Elements { element, shape, is_splat, bytes, owner }))
-        }
-    }
 }
 
 impl<'py> Frontend<'py> for Native<'py> {
@@ -170,11 +120,11 @@ impl<'py> Frontend<'py> for Native<'py> {
         Ok(Handle::new(own))
     }
 
-    fn enter(&mut self, operation: &Handle) -> Handle {
+    fn enter(&mut self, operation: &Handle) -> Result<Handle> {
         // SAFETY: it is a live operation.
         let copy = unsafe { (self.api.OperationClone)(operation.own) };
         self.copies.push(copy);
-        Handle { own: operation.own, copy }
+        Ok(Handle { own: operation.own, copy })
     }
 
     fn leave(&mut self) {
@@ -355,6 +305,21 @@ impl<'py> Frontend<'py> for Native<'py> {
             // A name has the address of the string attribute with its text, which reads otherwise.
             Attribute::Name(_) => None,
         })
+    }
+
+    fn require_no_resource(
+        &self,
+        holder: Holder<'_, Handle, Attribute>,
+        text: &[u8],
+    ) -> Result<()> {
+        let holder = match holder {
+            Holder::Properties(operation) => self.wrap("Operation", operation.own),
+            Holder::Attribute(&Attribute::Type(raw)) => self.wrap("Type", raw),
+            Holder::Attribute(&(Attribute::Proper(raw) | Attribute::Name(raw))) => {
+                self.wrap("Attribute", raw)
+            }
+        };
+        require_no_resource(&self.helper, &holder?, text)
     }
 
     fn shape(&mut self, attribute: &Attribute, parts: &mut Few<Attribute>) -> Result<Shape> {

@@ -94,7 +94,8 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
             items.push(Part::Ready(template.term));
         };
         if let Some(text) = printed {
-            let template = attributes.reading(py, frontend, vocabulary).read_printed(&text)?;
+            let template =
+                attributes.reading(py, frontend, vocabulary).read_properties(operation, &text)?;
             push(frontend::name(py, PRINTED_PROPERTIES)?, template);
         }
         for (key, attribute) in entries {

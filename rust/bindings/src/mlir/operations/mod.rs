@@ -224,7 +224,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
             let label = self.record(Class::Label, who, &[&self.common.none])?;
             scope.variables.borrow_mut().insert(address, label);
         }
-        let entered = self.frontend.enter(operation);
+        let entered = self.frontend.enter(operation)?;
         let operation = self.operation(&entered, &scope, shows_name)?;
         self.record(Class::Root, Who { origin, ..Who::NEW }, &[&self.common.family, &operation])
     }

@@ -1,0 +1,51 @@
+//! What several front ends take from the Python side.
+
+use std::ffi::c_void;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
+use pyo3::{ffi, intern};
+
+use super::constants::Elements;
+use super::frontend::{self, Few, Result, Shape};
+use crate::state::{self, Owned};
+
+type Any<'py> = Bound<'py, PyAny>;
+
+/// What an object of the bindings points to.
+pub fn pointer_of(object: &Any<'_>) -> PyResult<*mut c_void> {
+    let capsule = object.getattr(intern!(object.py(), "_CAPIPtr"))?;
+    // SAFETY: both calls check that it is a capsule. Its name varies with the package.
+    let pointer = unsafe {
+        ffi::PyCapsule_GetPointer(capsule.as_ptr(), ffi::PyCapsule_GetName(capsule.as_ptr()))
+    };
+    if pointer.is_null() { Err(PyErr::fetch(object.py())) } else { Ok(pointer) }
+}
+
+pub fn name_of(name: &Any<'_>) -> Result<Owned> {
+    let text = name.cast::<PyString>().map_err(PyErr::from)?.to_str()?;
+    Ok(Owned::new(state::with_arena(name.py(), |arena| arena.str(text))?))
+}
+
+/// From the Python side's `Shape`.
+pub fn described_shape<'py>(described: &Any<'py>, parts: &mut Few<Any<'py>>) -> Result<Shape> {
+    let (form, detail, given): (Bound<'_, PyString>, Any<'py>, Vec<Any<'py>>) =
+        described.extract()?;
+    parts.extend(given);
+    let bytes = || Ok::<_, PyErr>(detail.cast::<PyBytes>()?.as_bytes());
+    Ok(match form.to_str()? {
+        "name" => Shape::Leaf(frontend::name(described.py(), bytes()?)?),
+        "printed" => Shape::Printed(bytes()?.to_vec()),
+        "reference" => Shape::Reference(detail.extract()?),
+        "array" => Shape::Array,
+        "dictionary" => Shape::Dictionary,
+        "constant" => Shape::Constant(Box::new(Elements::new(&detail)?)),
+        _ => Shape::Parametrized(name_of(&detail)?),
+    })
+}
+
+pub fn require_no_resource<'py>(helper: &Any<'py>, holder: &Any<'py>, text: &[u8]) -> Result<()> {
+    let (py, text) = (helper.py(), PyBytes::new(helper.py(), text));
+    helper.call_method1(intern!(py, "require_no_resource"), (holder, text))?;
+    Ok(())
+}

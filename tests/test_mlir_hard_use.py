@@ -1,0 +1,208 @@
+"""MLIR whose print hides something, and MLIR that changes or goes away around a read."""
+
+import dataclasses
+import gc
+import signal
+from collections import OrderedDict
+
+import pytest
+import structhash as sh
+from checks import assert_all_distinct, assert_differ, assert_refused, assert_same
+from mlir_frontends import IREE, JAXLIB, MODULES, XDSL, each
+from structhash import _core
+from structhash.adapters.mlir import _bindings
+from structhash.adapters.mlir._packages import package_of
+from test_mlir import MAPPED, calling, computing, function, holding, parsed, resource
+from xdsl.dialects import builtin, test
+from xdsl.ir import Data, ParametrizedAttribute
+from xdsl.irdl import irdl_attr_definition
+
+everywhere = pytest.mark.parametrize(**each(XDSL, IREE, JAXLIB))
+in_bindings = pytest.mark.parametrize(**each(IREE, JAXLIB))
+
+
+@pytest.fixture(autouse=True)
+def free_modules():
+    yield
+    MODULES.clear()
+
+
+@everywhere
+@pytest.mark.parametrize("hiding", ["#x.y<#a>", "!x.y<f32, !t>", "[#x.y<{k = #a }>]"])
+def test_an_alias_that_no_parser_expands_is_refused(mlir, hiding):
+    text = "#a = 1\n!t = i8\n" + holding(hiding)
+    assert_refused(lambda: mlir.parse(text), TypeError, "an alias", "Write out")
+
+
+@everywhere
+def test_what_only_looks_like_an_alias_is_read(mlir):
+    bodies = ["#x.z", "#x<z>", "!x.t<1>", '"#a"', "a != b"]
+    assert_all_distinct(lambda: parsed(mlir, *(holding(f"#x.y<{body}>") for body in bodies)))
+
+
+@everywhere
+@pytest.mark.parametrize("body", ["dense_resource <r>", "distinct\n[0]<1>"])
+def test_a_key_in_an_unregistered_attribute_is_refused_however_it_is_spaced(mlir, body):
+    text = holding(f"#x.y<{body}>", resource("r", "01"))
+    assert_refused(lambda: mlir.parse(text), TypeError, "only as a key")
+
+
+def test_a_key_of_an_xdsl_dialects_own_resource_is_refused():
+    text = holding("#test.y<weights>", resource("weights", "01").replace("builtin", "test"))
+    assert_refused(lambda: XDSL.parse(text), TypeError, "dialect's own", "test.y<weights>")
+    assert_same(*parsed(XDSL, *2 * [holding("#test.y<other>")]))
+
+    @irdl_attr_definition
+    class Blob(ParametrizedAttribute):
+        name = "x.blob"
+        key: builtin.StringAttr
+
+        def print_parameters(self, printer):
+            self.print_key(printer)
+
+        def print_key(self, printer):
+            printer.print_resource_handle("x", self.key.data)
+
+    blob = Blob(builtin.StringAttr("weights"))
+    assert_refused(lambda: test.TestOp(attributes={"v": blob}), TypeError, "dialect's own", "Blob")
+
+
+@in_bindings
+def test_a_print_with_resources_is_recognised(mlir):
+    text = holding("tensor<1xi8, dense_resource<r> : tensor<1xi8>>", resource("r", "01"))
+    attribute = mlir.find(text, "x.op")[0].attributes["v"]
+    for part in (attribute, attribute.value):
+        with pytest.raises(TypeError, match="dialect's own"):
+            package_of(mlir.ir.Operation).require_no_resource(part, b"#x.key<r>")
+
+
+@in_bindings
+@pytest.mark.parametrize(
+    "use",
+    [
+        "{v = [#x.private<r>]} : () -> ()",
+        "<{v = #x.private<r>}> : () -> ()",
+        ": () -> !x.private<r>",
+    ],
+)
+def test_a_key_of_a_dialects_own_resource_is_refused(mlir, use, monkeypatch):
+    # Neither package has such a dialect, so this prints what MLIR would for one.
+    def generic(operation, generic=_bindings._generic, **flags):
+        text = generic(operation, **flags)
+        has_trailer = not flags.get("use_local_scope") and "x.private" in text
+        return text + resource("r", "01") if has_trailer else text
+
+    monkeypatch.setattr(_bindings, "_generic", generic)
+    assert_refused(lambda: mlir.parse(f'"x.op"() {use}'), TypeError, "dialect's own", "x.private")
+    assert_same(*parsed(mlir, *2 * [f'"x.op"() {use.replace("private", "public")}']))
+
+
+def test_all_the_state_of_an_xdsl_attribute_is_read_or_refused():
+    @dataclasses.dataclass(frozen=True)
+    class Scaled(Data[object]):
+        name = "x.scaled"
+        scale: int
+        parse_parameter = None
+
+        def print_parameter(self, printer):
+            printer.print_string(f"<{self.data}>")
+
+    def holder(*fields):
+        return test.TestOp(attributes={"v": Scaled(*fields)})
+
+    assert_differ(holder(1, 2), holder(1, 3))
+    assert_refused(lambda: holder(OrderedDict(a=1), 2), TypeError, "its order counts")
+
+
+@in_bindings
+def test_operations_whose_first_lines_are_alike_stay_apart(mlir):
+    def program(second):
+        uses = (
+            "{{v = #x.y<\n{}>}}",
+            "{{v = #x.y<{{\n}}, {}>}}",
+            '{{v = #x.y<\n"{}">}}',
+            "<#x.y<\n{}>>",
+            "{{v = dense<[" + 200 * "0, " + "{}]> : tensor<201xi8>}}",
+        )
+        return [
+            "".join(f'"x.op"() {use.format(number)} : () -> ()\n' for number in (1, second))
+            for use in uses
+        ]
+
+    assert_all_distinct(lambda: parsed(mlir, *program(1), *program(2)))
+
+
+@in_bindings
+def test_distinct_attributes_of_two_functions_are_not_confused(mlir):
+    def pair(name, first, second):
+        uses = "".join(holding(f"distinct[{number}]<1>") for number in (first, second))
+        return function(f"{uses}%r = arith.addi %a, %b : i32", name) + "\n"
+
+    functions = mlir.find(pair("f", 0, 0) + pair("g", 1, 2) + pair("h", 3, 3), "func.func")
+    assert sh.dedup(functions, ignore={"name"}) == [0, 1, 0]
+
+
+def erase(mlir, operation):
+    if mlir is XDSL:
+        operation.detach()
+    operation.erase()
+
+
+@everywhere
+def test_a_key_function_may_erase_what_an_earlier_item_referred_to(mlir):
+    @dataclasses.dataclass
+    class Later:
+        pass
+
+    first, second, callee = mlir.walk(mlir.parse(2 * holding("@g") + computing("addi")))[1:4]
+    sh.register(Later, key=lambda _: erase(mlir, callee))
+    items = [first, Later(), second, *mlir.find(holding("@g"), "x.op")]
+    assert sh.dedup(items, **MAPPED) == [0, 1, 2, 2]
+
+
+@in_bindings
+def test_a_key_function_may_parse_modules_that_nothing_keeps(mlir):
+    @dataclasses.dataclass
+    class Source:
+        text: str
+
+    context = mlir.context()
+    sh.register(Source, key=lambda source: mlir.ir.Module.parse(source.text, context))
+    callees = computing("addi", "g") + computing("subi", "h")
+    swapped = computing("addi", "h") + computing("subi", "g")
+    sources = [Source(calling("g") + text) for text in (callees, swapped)]
+    assert sh.dedup(20 * sources, ignore={"name"}) == 20 * [0, 1]
+
+
+@in_bindings
+def test_an_erased_operation_is_refused_and_its_key_stays(mlir):
+    [operation] = mlir.find(computing("addi"), "func.func")
+    key, names = sh.StructuralKey(operation), sh.DedupSet([operation])
+    operation.erase()
+    with pytest.raises(RuntimeError, match="invalidated"):
+        sh.structural_hash(operation)
+    [again] = mlir.find(computing("addi"), "func.func")
+    assert sh.structural_equal(key, again)
+    assert again in names
+    assert len([*names]) == 1
+
+
+@everywhere
+def test_an_interrupted_read_leaves_nothing_behind(mlir):
+    body = "".join(f"%v{index} = arith.addi %a, %b : i32\n" for index in range(5000))
+    module = mlir.parse(function(body + "%r = arith.subi %a, %b : i32"))
+    expected, argument = sh.structural_hash(module), mlir.walk(module)[2].operands[0]
+    gc.collect()
+    before = _core.usage()["cells"]
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.002)
+        with pytest.raises(KeyboardInterrupt):
+            [sh.structural_hash(module) for _ in range(10_000)]
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
+    gc.collect()
+    assert _core.usage()["cells"] == before
+    assert len(list(argument.uses)) == 5001
+    assert sh.structural_hash(module) == expected
