@@ -1,6 +1,8 @@
 """Pickles keep structure and sharing, and make new identities."""
 
+import ast
 import pickle
+import struct
 from collections import OrderedDict
 from pathlib import Path
 
@@ -8,8 +10,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 import structhash as sh
-from checks import assert_differ, assert_same
+from checks import assert_differ, assert_same, run_python
 from lang import Foreign, Nodes
+from structhash._pickling import Identity, load_node
 
 Var, Op, Lam = Nodes.Var, Nodes.Op, Nodes.Lam
 
@@ -84,3 +87,42 @@ def test_tensors_keys_and_maps_can_be_pickled():
     loaded = round_trip(sh.DedupMap([(Var("x"), 1)], map_free_vars=True))
     assert loaded[Var("y")] == 1
     assert [1] in round_trip(sh.DedupSet([[1]]))
+
+
+def test_damaged_pickles_load_soundly_or_raise():
+    printed = run_python("from fuzz_pickles import fuzz; print(dict(fuzz(seed=0, rounds=4000)))")
+    outcomes = ast.literal_eval(printed)
+    for fuzzer in "fuzz_programs", "fuzz_streams":
+        assert min(outcomes[fuzzer, "loaded"], outcomes[fuzzer, "ValueError"]) > 50
+
+
+def stored(*words, leaves=(), identities=()):
+    classes = [(Op, ("op", "args")), (Var, ("name", "type")), (Nodes.Draw, ("arg",))]
+    return 1, struct.pack(f"<{len(words)}I", *words), classes, leaves, identities
+
+
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        stored(),
+        stored(0, leaves=[1]),
+        stored(0, 2, 0, 0, leaves=[1]),
+        stored(0, 2, 0, 0, 1, leaves=[1]),
+        stored(0, 2, 9, 0, 0, leaves=[1]),
+        stored(0, 2, 0, 0, 0, leaves=[1, 2]),
+        stored(0, 4, 0, 2**32 - 1, 0, 0, leaves=[1]),
+        stored(0, 3, 1, 0, 0, leaves=[1], identities=[None]),
+        stored(0, 3, 1, 0, 0, 3, 2, 0, leaves=[1], identities=[Identity()] * 2),
+    ],
+    ids=["empty", "no node", "cut", "forward", "class", "spare", "count", "identity", "two kinds"],
+)
+def test_a_damaged_program_is_refused(damaged):
+    assert load_node(*stored(0, 2, 0, 0, 0, leaves=[1])) == Op(1, 1)
+    with pytest.raises(ValueError, match="damaged"):
+        load_node(*damaged)
+
+
+def test_a_class_whose_fields_changed_is_refused():
+    version, program, _, leaves, identities = Op(1).__reduce__()[1]
+    with pytest.raises(pickle.UnpicklingError, match=r"Op was pickled with .*'op', 'args'"):
+        load_node(version, program, [(Op, ("args", "op"))], leaves, identities)

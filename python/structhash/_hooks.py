@@ -6,10 +6,10 @@ from structhash._mismatch import make_mismatch, restate
 from structhash._names import require_stable_names
 from structhash._nodes import define_undecorated, require_only_fields
 from structhash._options import keywords, parse_filter
-from structhash._pickling import reduce_key
+from structhash._pickling import fields_changed, reduce_key
 from structhash._plans import ABSENT, plan_for
 from structhash._repr import bounded_repr
-from structhash._tensor import Tensor, export_array, string_elements
+from structhash._tensor import Tensor, export_array, not_strings, string_elements
 
 __all__ = [
     "ABSENT",
@@ -18,9 +18,11 @@ __all__ = [
     "define_undecorated",
     "element_encoding",
     "export_array",
+    "fields_changed",
     "keywords",
     "located",
     "make_mismatch",
+    "not_strings",
     "parse_filter",
     "plan_for",
     "reduce_key",

@@ -20,7 +20,6 @@ from structhash._repr import bounded_repr
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
-_MISSING: Any = object()
 
 
 class _Collection(_core.Table):
@@ -35,7 +34,7 @@ class _Collection(_core.Table):
     __copy__ = copy
 
 
-class DedupMap(_Collection, MutableMapping[_K, _V]):
+class DedupMap(_core.MapTable[_K, _V], _Collection, MutableMapping[_K, _V]):
     """A mapping whose keys are compared by `structural_equal`, in insertion order.
 
     Each key is looked up by a snapshot, so changing it afterwards changes no answer. Iteration
@@ -56,36 +55,6 @@ class DedupMap(_Collection, MutableMapping[_K, _V]):
     ) -> None:
         for key, value in items.items() if isinstance(items, Mapping) else items:
             self[key] = value
-
-    def __getitem__(self, key: _K) -> _V:
-        value: _V = self._get(key, _MISSING)
-        if value is _MISSING:
-            raise KeyError(key)
-        return value
-
-    def __setitem__(self, key: _K, value: _V) -> None:
-        self._set(key, value)
-
-    def __delitem__(self, key: _K) -> None:
-        self.pop(key)
-
-    def get(self, key: _K, default: Any = None) -> Any:
-        return self._get(key, default)
-
-    def setdefault(self, key: _K, default: Any = None) -> Any:
-        """Return the value of the equal key, adding `default` if there is none, in one look-up."""
-        return self._setdefault(key, default)
-
-    def pop(self, key: _K, default: Any = _MISSING) -> Any:
-        value = self._pop(key, default)
-        if value is _MISSING:
-            raise KeyError(key)
-        return value
-
-    def popitem(self) -> tuple[_K, _V]:
-        """Remove and return the newest entry."""
-        key = self._last_key()
-        return key, self.pop(key)
 
     def items(self) -> ItemsView[_K, _V]:
         return _Items(self)
@@ -127,7 +96,7 @@ class _Values(ValuesView[_V]):
         return any(own is value or own == value for own in self)
 
 
-class DedupSet(_Collection, MutableSet[_K]):
+class DedupSet(_core.SetTable[_K], _Collection, MutableSet[_K]):
     """A set whose members are compared by `structural_equal`, in insertion order.
 
     Each member is looked up by a snapshot, so changing it afterwards changes no answer. Iteration
@@ -147,22 +116,6 @@ class DedupSet(_Collection, MutableSet[_K]):
         commutative: bool = False,
     ) -> None:
         self._add_all(items)
-
-    def add(self, value: _K) -> None:
-        self._setdefault(value, None)
-
-    def setdefault(self, value: _K) -> _K:
-        """Return the equal member, adding `value` if there is none, in one look-up."""
-        return self._intern(value)
-
-    def discard(self, value: _K) -> None:
-        self._pop(value, None)
-
-    def pop(self) -> _K:
-        """Remove and return the newest member."""
-        member: _K = self._last_key()
-        self.discard(member)
-        return member
 
     def _structural(self, other: Any) -> Any:
         """Return another set as one of ours, since the mixins would ask it under its own `==`."""

@@ -1,14 +1,22 @@
 """A `repr` that needs no recursion and ends, however deep or shared the value is."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
+from itertools import chain, cycle, repeat
 from typing import Any
 
 _LIMIT = 100_000
+_BRACKETS: dict[type, tuple[str, str]] = {
+    tuple: ("(", ")"),
+    list: ("[", "]"),
+    dict: ("{", "}"),
+    set: ("{", "}"),
+    frozenset: ("frozenset({", "})"),
+}
 
-
-class _Text(str):
-    """Output, as opposed to a value that is still to be shown."""
+_Parts = tuple[Iterator[tuple[str, Any]], str]
+"""The values to show, each with the text before it, and the text after the last."""
 
 
 def node_repr(self: Any) -> str:
@@ -16,22 +24,28 @@ def node_repr(self: Any) -> str:
 
 
 def bounded_repr(value: object, limit: int = _LIMIT) -> str:
-    return _join(iter([value]), limit)
+    return _join((iter([("", value)]), ""), limit)
 
 
-def _join(parts: Iterator[object], limit: int) -> str:
+def _join(parts: _Parts, limit: int) -> str:
     pieces: list[str] = []
     length, unfinished = 0, [parts]
     while unfinished and length <= limit:
-        for part in unfinished[-1]:
-            if inner := _parts(part):
-                unfinished.append(inner)
+        entries, closing = unfinished[-1]
+        for text, value in entries:
+            cls: Any = type(value)
+            if cls.__repr__ is node_repr:
+                unfinished.append(_fields(value))
+            elif type(cls) is type and cls in _BRACKETS and value:
+                unfinished.append(_items(value))
             else:
-                pieces.append(part if type(part) is _Text else _leaf(part))
-                length += len(pieces[-1])
+                text += _leaf(value)
             break
         else:
+            text = closing
             unfinished.pop()
+        pieces.append(text)
+        length += len(text)
     text = "".join(pieces)
     return text if length <= limit else text[:limit] + "..."
 
@@ -43,33 +57,25 @@ def _leaf(value: object) -> str:
         return f"<{type(value).__qualname__}>"
 
 
-def _parts(value: Any) -> Iterator[object] | None:
-    cls: Any = type(value)
-    if cls.__repr__ is node_repr:
-        return _fields(value)
-    if cls is tuple:
-        return _listed("(", zip(value), ",)" if len(value) == 1 else ")")
-    if cls is list:
-        return _listed("[", zip(value), "]")
+def _fields(node: Any) -> _Parts:
+    labels, names, closing = _layout(type(node))  # type: ignore[arg-type]
+    return zip(labels, map(getattr, repeat(node), names)), closing  # noqa: B905
+
+
+@functools.cache
+def _layout(cls: Any) -> tuple[list[str], list[str], str]:
+    names = [field.name for field in dataclasses.fields(cls) if field.repr]
+    opening = f"{cls.__qualname__}("
+    labels = [f"{', ' if index else opening}{name}=" for index, name in enumerate(names)]
+    return labels, names, ")" if names else f"{opening})"
+
+
+def _items(collection: Any) -> _Parts:
+    cls = type(collection)
+    opening, closing = _BRACKETS[cls]
     if cls is dict:
-        return _listed("{", ((key, _Text(": "), item) for key, item in value.items()), "}")
-    if cls is set and value:
-        return _listed("{", zip(value), "}")
-    if cls is frozenset and value:
-        return _listed("frozenset({", zip(value), "})")
-    return None
-
-
-def _fields(node: Any) -> Iterator[object]:
-    shown = (field.name for field in dataclasses.fields(node) if field.repr)
-    entries = ((_Text(f"{name}="), getattr(node, name)) for name in shown)
-    return _listed(f"{type(node).__qualname__}(", entries, ")")
-
-
-def _listed(opening: str, entries: Iterator[tuple[object, ...]], closing: str) -> Iterator[object]:
-    yield _Text(opening)
-    for index, entry in enumerate(entries):
-        if index:
-            yield _Text(", ")
-        yield from entry
-    yield _Text(closing)
+        labels, values = cycle([": ", ", "]), chain.from_iterable(collection.items())
+    else:
+        labels, values = cycle([", "]), collection
+    is_single = cls is tuple and len(collection) == 1
+    return zip(chain([opening], labels), values, strict=False), ",)" if is_single else closing

@@ -127,21 +127,28 @@ def export_array(array: Any) -> object:
         return array.__dlpack__()
 
 
-def string_elements(
-    array: NDArray[Any],
-) -> tuple[str, tuple[int, ...], tuple[int, ...], list[bytes]]:
-    """Return the type's name, the shape, the stored shape and the stored strings of an array."""
-    stored = array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]
+def string_elements(array: NDArray[Any]) -> tuple[str, tuple[int, ...], tuple[int, ...], list[Any]]:
+    """Return the type's name, the shape, the stored shape and the stored strings of an array.
+
+    The caller checks that all are of the first one's class.
+    """
+    stored = _stored_part(array)
     elements = stored.ravel().tolist()
-    classes = set(map(type, elements))
-    if array.dtype.kind not in "OT" or not (classes <= {str} or classes == {bytes}):
-        found = ", ".join(sorted(cls.__name__ for cls in classes))
-        raise UnreadableError(
-            f"a numpy.ndarray of dtype {array.dtype} must hold only str or only bytes, but holds "
-            f"{found}; pass array.tolist()"
-        )
-    name = _OBJECT_BYTES if bytes in classes else dtype_name(array.dtype)
+    cls: type = type(elements[0]) if elements else str
+    if array.dtype.kind not in "OT" or cls not in (str, bytes):
+        raise not_strings(array)
+    name = _OBJECT_BYTES if cls is bytes else dtype_name(array.dtype)
     remember_dtype(name, array.dtype)
-    if bytes not in classes:
-        elements = [element.encode("utf-8", "surrogatepass") for element in elements]
     return name, array.shape, stored.shape, elements
+
+
+def not_strings(array: NDArray[Any]) -> UnreadableError:
+    classes = set(map(type, _stored_part(array).ravel().tolist()))
+    return UnreadableError(
+        f"a numpy.ndarray of dtype {array.dtype} must hold only str or only bytes, but holds "
+        f"{', '.join(sorted(cls.__name__ for cls in classes))}; pass array.tolist()"
+    )
+
+
+def _stored_part(array: NDArray[Any]) -> NDArray[Any]:
+    return array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]

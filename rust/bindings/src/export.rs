@@ -1,12 +1,10 @@
 //! Terms back into Python objects, for attribute reads and mismatches.
 
 use hashbrown::HashMap;
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{
-    IntoPyDict, PyBytes, PyDict, PyFrozenSet, PyInt, PyList, PySet, PyString, PyTuple,
-};
+use pyo3::types::{IntoPyDict, PyDict, PyFrozenSet, PyInt, PyList, PySet, PyString};
+use pyo3::{IntoPyObjectExt, ffi};
 use structhash::{Form, SchemaId, Term, Value};
 
 use crate::handle::{Handle, is_handle_type};
@@ -24,8 +22,9 @@ pub struct Exporter<'py> {
 /// What a term is, as learned while the state was borrowed.
 enum Found<'py> {
     Ready(PyResult<Bound<'py, PyAny>>),
-    Text(Vec<u8>),
-    BigInt(Vec<u8>),
+    /// These two hold the `bytes` that they are to be decoded from.
+    Text(PyResult<Bound<'py, PyAny>>),
+    BigInt(PyResult<Bound<'py, PyAny>>),
     Node(Option<Object>, Term),
     Tensor,
     Tvm(crate::tvm::Held),
@@ -41,8 +40,39 @@ struct Unfinished<'py> {
 }
 
 /// The fields or items of a term, in the order in which they were given.
-pub fn children(py: Python<'_>, term: &Term) -> Vec<Owned> {
-    state::with_arena(py, |arena| arena.children(term)).into_iter().map(Owned::new).collect()
+pub fn children(py: Python<'_>, term: &Term) -> PyResult<Vec<Owned>> {
+    let children = state::with_arena(py, |arena| arena.try_children(term));
+    Ok(children.map_err(crate::errors::from_core)?.into_iter().map(Owned::new).collect())
+}
+
+/// An empty list whose size is up to the user.
+pub fn with_room<T>(len: usize) -> PyResult<Vec<T>> {
+    let mut list = Vec::new();
+    make_room(&mut list, len).map(|()| list)
+}
+
+#[inline]
+pub fn make_room<T>(list: &mut Vec<T>, more: usize) -> PyResult<()> {
+    list.try_reserve(more).map_err(|error| crate::errors::from_core(error.into()))
+}
+
+/// PyO3's own constructors panic when memory is short.
+pub fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    let (start, len) = (bytes.as_ptr().cast(), bytes.len() as isize);
+    // SAFETY: it copies just the slice, and returns a new reference or null.
+    unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyBytes_FromStringAndSize(start, len)) }
+}
+
+/// As for [`bytes`].
+pub fn tuple<'py>(py: Python<'py>, items: Vec<Bound<'py, PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: each place in the new tuple is given a reference before any code can run.
+    unsafe {
+        let tuple = Bound::from_owned_ptr_or_err(py, ffi::PyTuple_New(items.len() as isize))?;
+        for (index, item) in (0..).zip(items) {
+            ffi::PyTuple_SET_ITEM(tuple.as_ptr(), index, item.into_ptr());
+        }
+        Ok(tuple)
+    }
 }
 
 #[inline]
@@ -60,12 +90,12 @@ fn find<'py>(py: Python<'py>, state: &mut State, term: &Term) -> Found<'py> {
         Value::Bool(value) => value.into_bound_py_any(py),
         Value::Int(value) => value.into_bound_py_any(py),
         Value::Float(value) => value.into_bound_py_any(py),
-        Value::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
-        Value::Str(bytes) => match std::str::from_utf8(bytes) {
-            Ok(text) => Ok(PyString::new(py, text).into_any()),
-            Err(_) => return Found::Text(bytes.to_vec()),
-        },
-        Value::BigInt(bytes) => return Found::BigInt(bytes.to_vec()),
+        Value::Bytes(stored) => bytes(py, stored),
+        Value::Str(stored) if std::str::from_utf8(stored).is_ok() => {
+            PyString::from_bytes(py, stored).map(Bound::into_any)
+        }
+        Value::Str(stored) => return Found::Text(bytes(py, stored)),
+        Value::BigInt(stored) => return Found::BigInt(bytes(py, stored)),
         Value::Tensor(_) => return Found::Tensor,
         Value::Node(schema) if state.arena.schema(schema).form != Form::Record => {
             return Found::Collection(schema, view.address());
@@ -115,14 +145,12 @@ impl<'py> Exporter<'py> {
         let py = self.py;
         Ok(Some(match state::with(py, |state| find(py, state, &term)) {
             Found::Ready(object) => object?,
-            Found::Text(bytes) => {
-                PyBytes::new(py, &bytes).call_method1("decode", ("utf-8", "surrogatepass"))?
-            }
+            Found::Text(bytes) => bytes?.call_method1("decode", ("utf-8", "surrogatepass"))?,
             Found::BigInt(bytes) => {
                 let signed = [("signed", true)].into_py_dict(py)?;
                 py.get_type::<PyInt>().call_method(
                     "from_bytes",
-                    (PyBytes::new(py, &bytes), "little"),
+                    (bytes?, "little"),
                     Some(&signed),
                 )?
             }
@@ -142,14 +170,9 @@ impl<'py> Exporter<'py> {
                 self.made[&address].1.clone()
             }
             Found::Collection(schema, address) => {
-                let children = children(py, &term).into_iter();
-                unfinished.push(Unfinished {
-                    term,
-                    schema,
-                    address,
-                    items: Vec::with_capacity(children.len()),
-                    children,
-                });
+                let children = children(py, &term)?.into_iter();
+                let items = with_room(children.len())?;
+                unfinished.push(Unfinished { term, schema, address, children, items });
                 return Ok(None);
             }
         }))
@@ -169,12 +192,12 @@ impl<'py> Exporter<'py> {
                 .map(|()| map)
         };
         match schema {
-            SchemaId::LIST => Ok(PyList::new(py, items)?.into_any()),
+            SchemaId::LIST => py.get_type::<PyList>().call1((tuple(py, items)?,)),
             SchemaId::SET => Ok(PySet::new(py, items)?.into_any()),
             SchemaId::FROZEN_SET => Ok(PyFrozenSet::new(py, items)?.into_any()),
             SchemaId::DICT => fill(PyDict::new(py).into_any()),
             SchemaId::ORDERED_DICT => fill(py.import("collections")?.call_method0("OrderedDict")?),
-            _ => Ok(PyTuple::new(py, items)?.into_any()),
+            _ => tuple(py, items),
         }
     }
 }

@@ -7,6 +7,7 @@ mod export;
 mod functions;
 mod handle;
 mod hooks;
+mod identity;
 mod key;
 mod mapped_file;
 mod maps;
@@ -33,11 +34,13 @@ mod _core {
         compare, dedup, fingerprint, first_mismatch, free_vars, structural_equal, structural_hash,
     };
     #[pymodule_export]
+    use identity::Identity;
+    #[pymodule_export]
     use key::StructuralKey;
     #[pymodule_export]
     use mapped_file::map_file;
     #[pymodule_export]
-    use maps::Table;
+    use maps::{MapTable, SetTable, Table};
     #[pymodule_export]
     use node::{FieldReader, define_node, replace};
     #[pymodule_export]

@@ -4,17 +4,23 @@
 //! refers to earlier values by their positions. The last value is the root. This is a stored
 //! format: see `docs/formats.md`.
 
+use std::cell::RefCell;
+
 use hashbrown::HashMap;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::PyTuple;
+use smallvec::SmallVec;
 use structhash::{Form, Kind, Options, SchemaId, Term, Value};
 
-use crate::export::{self, Exporter};
+use crate::errors::from_core;
+use crate::export::{self, Exporter, make_room};
 use crate::handle::Handle;
+use crate::hooks;
+use crate::identity::Identity;
 use crate::node::{NodeClass, assemble};
 use crate::read::Reader;
-use crate::state::{self, Attached, Owned};
+use crate::state::{self, Attached, GilCell, Owned};
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -31,6 +37,9 @@ const COLLECTION: u32 = 4;
 
 const COLLECTIONS: [SchemaId; 5] =
     [SchemaId::TUPLE, SchemaId::DICT, SchemaId::SET, SchemaId::FROZEN_SET, SchemaId::ORDERED_DICT];
+
+/// How many values are written or read between checks for Ctrl-C.
+const SIGNAL_INTERVAL: usize = 1 << 16;
 
 /// A foreign object is pickled as itself, so it must still be what its snapshot says.
 pub fn require_unchanged(object: &Any<'_>, snapshot: &Term, now: &Term) -> PyResult<()> {
@@ -67,55 +76,75 @@ fn shape(py: Python<'_>, term: &Term) -> (u32, Shape) {
     })
 }
 
-type Flat<'py> = (Bound<'py, PyBytes>, Vec<Any<'py>>, Vec<Any<'py>>, Vec<Any<'py>>);
+/// A class with the names of its fields. It is made once, so that a pickle stores it once.
+fn described(py: Python<'_>, schema: SchemaId) -> PyResult<Bound<'_, PyTuple>> {
+    type Described = HashMap<SchemaId, Py<PyTuple>>;
+    static MADE: GilCell<RefCell<Option<Described>>> = GilCell::new(RefCell::new(None));
+    if let Some(known) = MADE.get(py).borrow().as_ref().and_then(|made| made.get(&schema)) {
+        return Ok(known.bind(py).clone());
+    }
+    let (class, fields) = state::with(py, |state| {
+        (state.classes.get(&schema).cloned(), state.arena.schema(schema).fields.clone())
+    });
+    let class = class.ok_or_else(|| PyValueError::new_err("the node holds what has no class"))?;
+    let names = PyTuple::new(py, fields.iter().map(|field| field.name.as_str()))?;
+    let pair = (class.bind(py), names).into_pyobject(py)?;
+    let _raced =
+        MADE.get(py).borrow_mut().get_or_insert_default().insert(schema, pair.clone().unbind());
+    Ok(pair)
+}
 
-/// Returns the program, its classes, its leaves, and the nodes that have an identity.
+fn push<T>(list: &mut Vec<T>, item: T) -> PyResult<()> {
+    make_room(list, 1).map(|()| list.push(item))
+}
+
+/// Returns the program, its classes with their fields' names, its leaves and its identities.
 #[pyfunction]
-pub fn flatten<'py>(node: &Any<'py>) -> PyResult<Flat<'py>> {
+pub fn flatten<'py>(node: &Any<'py>) -> PyResult<(Any<'py>, Any<'py>, Any<'py>, Any<'py>)> {
     let py = node.py();
     let root = Handle::of(node.as_borrowed()).ok_or_else(|| PyValueError::new_err("not a node"))?;
-    let (mut program, mut classes, mut leaves, mut identified) =
-        (Vec::<u32>::new(), Vec::new(), Vec::new(), Vec::new());
+    // Room for a small node saves it most of its allocations.
+    let (mut program, mut finished) = (Vec::<u32>::with_capacity(64), Vec::with_capacity(16));
+    let (mut classes, mut leaves, mut identities) = (Vec::new(), Vec::new(), Vec::new());
     let (mut positions, mut class_indices) =
-        (HashMap::<u32, u32>::new(), HashMap::<SchemaId, u32>::new());
+        (HashMap::<u32, u32>::with_capacity(16), HashMap::<SchemaId, u32>::new());
     let (mut exporter, mut reader) = (Exporter::new(py), Reader::for_node(py));
     // Each entry is a term, and its number of children once those are on their way.
-    let mut pending = vec![(Owned::retain(py, &root.term), None)];
-    let mut finished: Vec<u32> = Vec::new();
+    let mut pending = Vec::with_capacity(16);
+    pending.push((Owned::retain(py, &root.term), None));
     while let Some((term, count)) = pending.pop() {
         let (address, shape) = shape(py, &term);
         if let Some(&position) = positions.get(&address) {
-            finished.push(position);
+            push(&mut finished, position)?;
             continue;
         }
+        make_room(&mut program, 3 + count.unwrap_or(0))?;
         match (shape, count) {
             (Shape::Node(..) | Shape::Collection(_), None) => {
-                let children = export::children(py, &term);
+                let children = export::children(py, &term)?;
+                make_room(&mut pending, 1 + children.len())?;
                 pending.push((term, Some(children.len())));
                 pending.extend(children.into_iter().rev().map(|child| (child, None)));
                 continue;
             }
             (Shape::Node(schema, kind), _) => {
-                let index = *class_indices.entry(schema).or_insert_with(|| {
-                    classes
-                        .push(state::with(py, |state| state.classes[&schema].bind(py).to_owned()));
-                    classes.len() as u32 - 1
-                });
+                let index = *class_indices.entry(schema).or_insert(classes.len() as u32);
+                if index as usize == classes.len() {
+                    classes.push(described(py, schema)?.into_any());
+                }
                 program.extend([if kind == Kind::Tree { NODE } else { IDENTIFIED_NODE }, index]);
                 if kind != Kind::Tree {
-                    identified.push(exporter.export(term)?);
+                    push(&mut identities, Identity::of(py, term)?)?;
                 }
             }
             (Shape::Collection(schema), Some(count)) => {
-                let index = COLLECTIONS
-                    .iter()
-                    .position(|&known| known == schema)
-                    .expect("a node holds no other");
-                program.extend([COLLECTION, index as u32, count as u32]);
+                let index = COLLECTIONS.iter().position(|&known| known == schema);
+                let unknown = || PyValueError::new_err("the node holds an unknown collection");
+                program.extend([COLLECTION, index.ok_or_else(unknown)? as u32, count as u32]);
             }
             (Shape::Opaque, _) => {
                 program.push(OPAQUE);
-                leaves.push(exporter.export(term)?);
+                push(&mut leaves, exporter.export(term)?)?;
             }
             (Shape::Leaf { is_foreign }, _) => {
                 let leaf = exporter.export(Owned::retain(py, &term))?;
@@ -123,64 +152,107 @@ pub fn flatten<'py>(node: &Any<'py>) -> PyResult<Flat<'py>> {
                     require_unchanged(&leaf, &term, &*reader.read(&leaf)?)?;
                 }
                 program.push(LEAF);
-                leaves.push(leaf);
+                push(&mut leaves, leaf)?;
             }
         }
         program.extend(finished.drain(finished.len() - count.unwrap_or(0)..));
-        finished.push(positions.len() as u32);
+        push(&mut finished, positions.len() as u32)?;
+        positions.try_reserve(1).map_err(|error| from_core(error.into()))?;
         positions.insert(address, positions.len() as u32);
+        if positions.len().is_multiple_of(SIGNAL_INTERVAL) {
+            py.check_signals()?;
+        }
     }
-    let bytes: Vec<u8> = program.into_iter().flat_map(u32::to_le_bytes).collect();
-    Ok((PyBytes::new(py, &bytes), classes, leaves, identified))
+    program.iter_mut().for_each(|word| *word = word.to_le());
+    let [classes, leaves, identities] =
+        [classes, leaves, identities].map(|all| export::tuple(py, all));
+    Ok((export::bytes(py, bytemuck::cast_slice(&program))?, classes?, leaves?, identities?))
 }
 
-/// Runs a program. Each identity is an object whose `node` is the node that has it, or `None`.
+fn damaged() -> PyErr {
+    PyValueError::new_err("the pickled node is damaged")
+}
+
+/// The format allows a list or a tuple.
+fn as_tuple<'py>(items: &Any<'py>) -> PyResult<Bound<'py, PyTuple>> {
+    match items.cast_exact::<pyo3::types::PyList>() {
+        Ok(list) => list.as_sequence().to_tuple(),
+        Err(_) => items.cast_exact::<PyTuple>().cloned().map_err(|_| damaged()),
+    }
+}
+
+/// The class of a stored description, if it still has those fields.
+fn stored_class(stored: &Any<'_>) -> PyResult<&'static NodeClass> {
+    let (class, names): (Any<'_>, Any<'_>) = stored.extract().map_err(|_| damaged())?;
+    let node_class = NodeClass::of(class.as_borrowed())?;
+    let fields = described(stored.py(), node_class.schema)?.get_item(1)?;
+    if fields.ne(&names)? {
+        let error = hooks::call(stored.py(), "fields_changed", (class, names, fields))?;
+        return Err(PyErr::from_value(error));
+    }
+    Ok(node_class)
+}
+
+/// Runs a program. It may come from anywhere, so nothing is allocated on the word of a count.
 #[pyfunction]
 pub fn unflatten<'py>(
-    py: Python<'py>,
     program: &[u8],
-    classes: Vec<Any<'py>>,
-    leaves: Vec<Any<'py>>,
-    identities: Vec<Any<'py>>,
+    classes: &Any<'py>,
+    leaves: &Any<'py>,
+    identities: &Any<'py>,
 ) -> PyResult<Any<'py>> {
-    let damaged = || PyValueError::new_err("the pickled node is damaged");
+    let py = classes.py();
     let (words, []) = program.as_chunks::<4>() else { return Err(damaged()) };
     let mut words = words.iter().map(|word| u32::from_le_bytes(*word));
-    let (mut leaves, mut identities) = (leaves.into_iter(), identities.into_iter());
-    let (mut exporter, mut reader) = (Exporter::new(py), Reader::for_node(py));
-    let mut values: Vec<Owned> = Vec::new();
+    let classes = as_tuple(classes)?;
+    let classes = classes.as_slice().iter().map(stored_class);
+    let classes = classes.collect::<PyResult<SmallVec<[_; 8]>>>()?;
+    let (mut leaves, mut identities) =
+        (as_tuple(leaves)?.into_iter(), as_tuple(identities)?.into_iter());
+    let mut reader = Reader::for_node(py);
+    let (mut values, mut children) = (Vec::<Owned>::with_capacity(16), Vec::new());
+    let mut ends_in_node = false;
     while let Some(instruction) = words.next() {
         let mut operand = || words.next().map(|word| word as usize).ok_or_else(damaged);
+        ends_in_node = matches!(instruction, NODE | IDENTIFIED_NODE);
+        if values.len() % SIGNAL_INTERVAL == SIGNAL_INTERVAL - 1 {
+            py.check_signals()?;
+        }
         let (schema, count) = match instruction {
             LEAF | OPAQUE => {
                 let leaf = leaves.next().ok_or_else(damaged)?;
-                values.push(if instruction == LEAF {
-                    reader.read(&leaf)?
-                } else {
-                    reader.read_or_keep(&leaf)?
-                });
+                let read = if instruction == LEAF { Reader::read } else { Reader::read_or_keep };
+                push(&mut values, read(&mut reader, &leaf)?)?;
                 continue;
             }
             NODE | IDENTIFIED_NODE => {
-                let class =
-                    NodeClass::of(classes.get(operand()?).ok_or_else(damaged)?.as_borrowed())?;
+                let class = classes.get(operand()?).ok_or_else(damaged)?;
                 (class.schema, class.parameters.len())
             }
             COLLECTION => (*COLLECTIONS.get(operand()?).ok_or_else(damaged)?, operand()?),
             _ => return Err(damaged()),
         };
-        let child = |_| Ok(Owned::retain(py, values.get(operand()?).ok_or_else(damaged)?));
-        let children = (0..count).map(child).collect::<PyResult<Vec<_>>>()?;
-        let mut value = assemble(py, schema, children.into_iter())?;
-        if instruction == IDENTIFIED_NODE {
-            let (identity, name) =
-                (identities.next().ok_or_else(damaged)?, pyo3::intern!(py, "node"));
-            match Handle::of(identity.getattr(name)?.as_borrowed()) {
-                Some(earlier) => value = Owned::retain(py, &earlier.term),
-                None => identity.setattr(name, exporter.export(Owned::retain(py, &value))?)?,
-            }
+        for _ in 0..count {
+            push(&mut children, Owned::retain(py, values.get(operand()?).ok_or_else(damaged)?))?;
         }
-        values.push(value);
+        let mut value = assemble(py, schema, children.drain(..))?;
+        if instruction == IDENTIFIED_NODE {
+            let identity = identities.next().ok_or_else(damaged)?;
+            let first =
+                identity.cast_exact::<Identity>().map_err(|_| damaged())?.get().node.get(py);
+            let first = Owned::retain(
+                py,
+                first.borrow_mut().get_or_insert_with(|| Owned::retain(py, &value)),
+            );
+            if !matches!(shape(py, &first).1, Shape::Node(own, _) if own == schema) {
+                return Err(damaged());
+            }
+            value = first;
+        }
+        push(&mut values, value)?;
     }
-    exporter.export(values.pop().ok_or_else(damaged)?)
+    if !ends_in_node || leaves.len() + identities.len() > 0 {
+        return Err(damaged());
+    }
+    Exporter::new(py).export(values.pop().ok_or_else(damaged)?)
 }

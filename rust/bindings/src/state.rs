@@ -6,13 +6,14 @@
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
+use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 use pyo3::{ffi, types::PyType};
 use slab::Slab;
-use structhash::{Arena, FilterId, SchemaId, TensorWork, Term, View};
+use structhash::{Arena, FilterId, GoOn, SchemaId, TensorWork, Term, View};
 
 use crate::node::NodeClass;
 use crate::object::Object;
@@ -189,6 +190,27 @@ impl Drop for Owned {
     }
 }
 
+/// Does long work with the GIL released. It is taken back now and then to run signal handlers, and
+/// the work is given up if one raises.
+#[cold]
+pub fn without_gil<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(GoOn<'_>) -> T + Send,
+) -> PyResult<T> {
+    const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+    let (mut checked, mut signals) = (Instant::now(), Ok(()));
+    let result = py.detach(|| {
+        work(&mut || {
+            if signals.is_ok() && checked.elapsed() >= SIGNAL_INTERVAL {
+                signals = Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
+                checked = Instant::now();
+            }
+            signals.is_ok()
+        })
+    });
+    signals.and_then(|()| py.check_signals()).map(|()| result)
+}
+
 /// Asks a question, with the GIL released during any long tensor work. It may be asked several
 /// times, and `discard` is given each answer but the last.
 #[inline]
@@ -206,8 +228,7 @@ pub fn ask_or_discard<T>(
         if let Ok(answer) = answer {
             with_arena(py, |arena| discard(answer, arena));
         }
-        py.detach(|| work.run());
-        py.check_signals()?;
+        without_gil(py, |go_on| work.run_while(go_on))?;
     }
 }
 

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::PyList;
 use structhash::{Tensor, Term, Value};
 
 use crate::errors::{ReadError, from_core};
 use crate::handle::Handle;
-use crate::read;
 use crate::state::{self, Owned};
+use crate::{export, read};
 
 pub fn of_term(py: Python<'_>, term: &Term) -> PyResult<Arc<Tensor>> {
     state::with_arena(py, |arena| match arena.view(term).value() {
@@ -28,8 +28,12 @@ pub fn of_handle(tensor: &Bound<'_, PyAny>) -> PyResult<Arc<Tensor>> {
 }
 
 /// Copies, with the GIL released if that takes long.
-pub fn snapshot(py: Python<'_>, tensor: &Tensor) -> structhash::Result<Tensor> {
-    if tensor.byte_len() < 1 << 20 { tensor.snapshot() } else { py.detach(|| tensor.snapshot()) }
+pub fn snapshot(py: Python<'_>, tensor: &Tensor) -> PyResult<structhash::Result<Tensor>> {
+    if tensor.byte_len() < 1 << 20 {
+        return Ok(tensor.snapshot());
+    }
+    let copy = state::without_gil(py, |go_on| tensor.snapshot_while(go_on))?;
+    Ok(copy.map(|copy| copy.expect("only an exception gives it up")))
 }
 
 /// Makes an instance of `owner` from an array or a DLPack producer.
@@ -62,12 +66,14 @@ pub fn tensor_elements<'py>(
     let (py, mut stored) = (tensor.py(), of_handle(tensor)?.stored_part());
     let shape = stored.shape().to_vec();
     if stored.holds_strings() {
-        let strings =
-            (0..stored.element_count()).map(|index| PyBytes::new(py, &stored.element(index)));
-        return Ok((shape, strings.collect::<Vec<_>>().into_pyobject(py)?));
+        let strings = PyList::empty(py);
+        for index in 0..stored.element_count() {
+            strings.append(stored.with_element(index, |string| export::bytes(py, string))?)?;
+        }
+        return Ok((shape, strings.into_any()));
     }
     if stored.as_bytes().is_none() {
-        stored = snapshot(py, &stored).map_err(from_core)?;
+        stored = snapshot(py, &stored)?.map_err(from_core)?;
     }
     Ok((shape, Bound::new(py, Elements(stored))?.into_any()))
 }

@@ -112,9 +112,23 @@ impl Arena {
 
     /// References to the fields or items of `term`, in the order in which they were given.
     pub fn children(&mut self, term: &Term) -> Vec<Term> {
-        let children = self.view(term).children().into_iter();
-        let ids: Vec<Id> = children.map(|child| child.id_in(&self.store)).collect();
-        ids.into_iter().map(|id| self.retained(id)).collect()
+        self.try_children(term).expect("memory for a term's children")
+    }
+
+    /// Like [`Arena::children`], but fails if memory is short.
+    pub fn try_children(&mut self, term: &Term) -> Result<Vec<Term>> {
+        let (view, mut children) = (self.view(term), Vec::new());
+        let is_unordered = view.schema().is_some_and(|schema| schema.form.is_unordered());
+        children.try_reserve_exact(view.child_count())?;
+        children.resize_with(view.child_count(), || self.none());
+        for slot in 0..children.len() {
+            let position = if is_unordered { view.given_position(slot) } else { slot };
+            children[position].id = view.child(slot).id_in(&self.store);
+        }
+        for child in &children {
+            self.store.retain(child.id);
+        }
+        Ok(children)
     }
 
     /// Gives up a reference. The last one frees the value and whatever only it held.

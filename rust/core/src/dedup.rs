@@ -4,37 +4,49 @@
 //! split by a hash of a few elements of each tensor, and if they meet again, by a hash of all. So
 //! layers of one shape stay linear, and most weights are never read. Equality has the last word.
 
-use hashbrown::HashMap;
+use hashbrown::HashTable;
 use slab::Slab;
-use smallvec::{SmallVec, smallvec};
 
 use crate::store::Id;
-use crate::{Arena, Options, Result, Term};
+use crate::{Arena, Error, Options, Result, Term};
 
 const NONE: u32 = u32::MAX;
+/// Marks a bucket's member as a split, rather than an entry.
+const SPLIT: u32 = 1 << 31;
+/// An emptied table with more room than this gives its memory back.
+const KEPT_CAPACITY: usize = 1 << 10;
 
 /// Where an entry is. It stays valid until that entry is removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot(u32);
 
-/// The split that a bucket is part of, or `NONE`, and the bucket's hash.
-type BucketKey = (u32, u64);
-
-enum Bucket {
-    /// One entry, except in the last tier.
-    Entries(SmallVec<[u32; 2]>),
-    Split(u32),
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(C, packed(4))]
+struct Bucket {
+    hash: u64,
+    /// The split that it is part of, or `NONE`.
+    split: u32,
 }
 
+impl Bucket {
+    #[inline]
+    fn place(self) -> u64 {
+        self.hash ^ u64::from(self.split).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+}
+
+/// A bucket has one member, except that in the last tier it may have several entries.
+type Member = (Bucket, u32);
+
 struct Split {
-    bucket: BucketKey,
+    bucket: Bucket,
     entries: u32,
 }
 
 struct Entry<V> {
-    key: Term,
-    value: V,
-    bucket: BucketKey,
+    /// `None` in a vacant place, whose second link leads to the next one.
+    content: Option<(Term, V)>,
+    bucket: Bucket,
     /// The neighbours in insertion order: before, and after.
     links: [u32; 2],
 }
@@ -42,8 +54,10 @@ struct Entry<V> {
 /// A map from terms to values, in insertion order. Use it with one arena only.
 pub struct DedupTable<V> {
     options: Options,
-    entries: Slab<Entry<V>>,
-    buckets: HashMap<BucketKey, Bucket>,
+    entries: Vec<Entry<V>>,
+    len: usize,
+    vacant: u32,
+    members: HashTable<Member>,
     splits: Slab<Split>,
     /// The last entry and the first, as if the table were the neighbour of both.
     ends: [u32; 2],
@@ -51,30 +65,43 @@ pub struct DedupTable<V> {
 
 enum Probe {
     Found(u32),
-    Absent { bucket: BucketKey, tier: usize },
+    /// `rival` is an unequal entry in the bucket, or `NONE`.
+    Absent {
+        bucket: Bucket,
+        tier: usize,
+        rival: u32,
+    },
 }
 
 impl<V> DedupTable<V> {
     /// An empty table.
     pub fn new(options: Options) -> Self {
-        let (entries, buckets, splits) = Default::default();
-        Self { options, entries, buckets, splits, ends: [NONE; 2] }
+        let (entries, members, splits) = Default::default();
+        Self { options, entries, len: 0, vacant: NONE, members, splits, ends: [NONE; 2] }
     }
 
-    /// Makes room for this many more entries.
+    /// Makes room for this many more entries, if there is memory for it.
     pub fn reserve(&mut self, additional: usize) {
-        self.entries.reserve(additional);
-        self.buckets.reserve(additional);
+        drop(self.try_reserve(additional));
+    }
+
+    #[inline]
+    fn try_reserve(&mut self, additional: usize) -> Result<()> {
+        if self.len.saturating_add(additional) >= SPLIT as usize {
+            return Err(Error::Limit("a map holds fewer than 2^31 keys"));
+        }
+        self.entries.try_reserve(additional.saturating_sub(self.entries.len() - self.len))?;
+        Ok(self.members.try_reserve(additional, |member| member.0.place())?)
     }
 
     /// The number of entries.
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.len
     }
 
     /// Whether there are no entries.
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.len == 0
     }
 
     /// The entry whose key equals `key`.
@@ -99,31 +126,30 @@ impl<V> DedupTable<V> {
         let id = arena.id(key);
         let (mut from, mut unequal) = ((NONE, 0), NONE);
         loop {
-            let (bucket, tier) = match self.probe(arena, id, from, unequal)? {
+            let (bucket, tier, rival) = match self.probe(arena, id, from, unequal)? {
                 Probe::Found(index) => return Ok((Slot(index), false)),
-                Probe::Absent { bucket, tier } => (bucket, tier),
+                Probe::Absent { bucket, tier, rival } => (bucket, tier, rival),
             };
-            let rival = match self.buckets.get(&bucket) {
-                Some(Bucket::Entries(entries)) if tier + 1 < self.tiers() => {
-                    let key = arena.id(&self.entries[entries[0] as usize].key);
-                    Some((entries[0], self.hash(arena, key, tier + 1)?))
-                }
-                _ => None,
-            };
+            let finer_hash = (rival != NONE && tier + 1 < self.tiers())
+                .then(|| self.hash(arena, arena.id(self.key(Slot(rival))), tier + 1))
+                .transpose()?;
             if arena.work.is_pending() {
                 return Ok((Slot(NONE), false));
             }
-            let Some((rival, hash)) = rival else {
+            self.try_reserve(1)?;
+            let Some(hash) = finer_hash else {
                 return Ok((self.insert(bucket, arena.retain(key), value()), true));
             };
             let split = self.splits.insert(Split { bucket, entries: 1 }) as u32;
-            self.buckets.insert(bucket, Bucket::Split(split));
-            self.buckets.insert((split, hash), Bucket::Entries(smallvec![rival]));
-            self.entries[rival as usize].bucket = (split, hash);
+            let member = self.members.find_mut(bucket.place(), |&member| member == (bucket, rival));
+            member.expect("the rival was just found").1 = split | SPLIT;
+            self.entries[rival as usize].bucket = Bucket { hash, split };
+            self.add_member((Bucket { hash, split }, rival));
             (from, unequal) = ((split, tier + 1), rival);
         }
     }
 
+    #[inline]
     fn hash(&self, arena: &mut Arena, key: Id, tier: usize) -> Result<u64> {
         match tier {
             1 => Ok(arena.store.sample_hash(key)),
@@ -143,79 +169,98 @@ impl<V> DedupTable<V> {
         (mut split, mut tier): (u32, usize),
         unequal: u32,
     ) -> Result<Probe> {
-        loop {
-            let bucket = (split, self.hash(arena, key, tier)?);
-            match self.buckets.get(&bucket) {
-                Some(&Bucket::Split(inner)) => (split, tier) = (inner, tier + 1),
-                Some(Bucket::Entries(entries)) => {
-                    for &index in entries.iter().filter(|&&index| index != unequal) {
-                        let other = arena.id(&self.entries[index as usize].key);
-                        if arena.equal_ids([key, other], self.options)? {
-                            return Ok(Probe::Found(index));
-                        }
-                    }
-                    return Ok(Probe::Absent { bucket, tier });
+        'tiers: loop {
+            let (bucket, mut rival) = (Bucket { hash: self.hash(arena, key, tier)?, split }, NONE);
+            let members = self.members.iter_hash(bucket.place());
+            for &(_, index) in members.filter(|member| member.0 == bucket) {
+                if index & SPLIT != 0 {
+                    (split, tier) = (index & !SPLIT, tier + 1);
+                    continue 'tiers;
                 }
-                None => return Ok(Probe::Absent { bucket, tier }),
+                let other = arena.id(self.key(Slot(index)));
+                if index != unequal && arena.equal_ids([key, other], self.options)? {
+                    return Ok(Probe::Found(index));
+                }
+                rival = index;
             }
+            return Ok(Probe::Absent { bucket, tier, rival });
         }
     }
 
-    fn insert(&mut self, bucket: BucketKey, key: Term, value: V) -> Slot {
-        let last = self.ends[0];
-        let index = self.entries.insert(Entry { key, value, bucket, links: [last, NONE] }) as u32;
+    #[inline]
+    fn add_member(&mut self, member: Member) {
+        self.members.insert_unique(member.0.place(), member, |member| member.0.place());
+    }
+
+    fn remove_member(&mut self, member: Member) {
+        let found = self.members.find_entry(member.0.place(), |&other| other == member);
+        found.ok().expect("each entry and split is in its bucket").remove();
+    }
+
+    fn insert(&mut self, bucket: Bucket, key: Term, value: V) -> Slot {
+        let (last, mut index) = (self.ends[0], self.vacant);
+        let entry = Entry { content: Some((key, value)), bucket, links: [last, NONE] };
+        if let Some(vacant) = self.entries.get_mut(index as usize) {
+            self.vacant = std::mem::replace(vacant, entry).links[1];
+        } else {
+            index = self.entries.len() as u32;
+            self.entries.push(entry);
+        }
         self.links_mut(last)[1] = index;
         self.ends[0] = index;
-        match self.buckets.entry(bucket).or_insert(Bucket::Entries(SmallVec::new())) {
-            Bucket::Entries(entries) => entries.push(index),
-            Bucket::Split(_) => unreachable!("a probe ends below every split"),
-        }
-        let mut above = bucket.0;
+        self.len += 1;
+        self.add_member((bucket, index));
+        let mut above = bucket.split;
         while let Some(split) = self.splits.get_mut(above as usize) {
             split.entries += 1;
-            above = split.bucket.0;
+            above = split.bucket.split;
         }
         Slot(index)
     }
 
     /// Removes an entry, and hands back its key and value.
     pub fn remove(&mut self, slot: Slot) -> (Term, V) {
-        let Entry { key, value, bucket, links: [before, after] } =
-            self.entries.remove(slot.0 as usize);
+        let entry = &mut self.entries[slot.0 as usize];
+        let content = entry.content.take().expect("the slot is in use");
+        let (bucket, [before, after]) = (entry.bucket, entry.links);
+        entry.links[1] = std::mem::replace(&mut self.vacant, slot.0);
         self.links_mut(before)[1] = after;
         self.links_mut(after)[0] = before;
-        if let Some(Bucket::Entries(entries)) = self.buckets.get_mut(&bucket) {
-            entries.retain(|index| *index != slot.0);
-            if entries.is_empty() {
-                self.buckets.remove(&bucket);
-            }
-        }
-        let mut above = bucket.0;
+        self.len -= 1;
+        self.remove_member((bucket, slot.0));
+        let mut above = bucket.split;
         while let Some(split) = self.splits.get_mut(above as usize) {
             split.entries -= 1;
             let (emptied, bucket) = (split.entries == 0, split.bucket);
             if emptied {
                 self.splits.remove(above as usize);
-                self.buckets.remove(&bucket);
+                self.remove_member((bucket, above | SPLIT));
             }
-            above = bucket.0;
+            above = bucket.split;
         }
-        (key, value)
+        if self.is_empty() && self.entries.capacity() > KEPT_CAPACITY {
+            *self = Self::new(self.options);
+        }
+        content
     }
 
     /// Removes every entry, in no particular order.
     pub fn take_all(&mut self) -> impl Iterator<Item = (Term, V)> + use<V> {
         let entries = std::mem::replace(self, Self::new(self.options)).entries;
-        entries.into_iter().map(|(_, entry)| (entry.key, entry.value))
+        entries.into_iter().filter_map(|entry| entry.content)
     }
 
     fn links_mut(&mut self, index: u32) -> &mut [u32; 2] {
         self.entries.get_mut(index as usize).map_or(&mut self.ends, |entry| &mut entry.links)
     }
 
+    fn content(&self, slot: Slot) -> &(Term, V) {
+        self.entries[slot.0 as usize].content.as_ref().expect("the slot is in use")
+    }
+
     /// The key of an entry.
     pub fn key(&self, slot: Slot) -> &Term {
-        &self.entries[slot.0 as usize].key
+        &self.content(slot).0
     }
 
     /// The oldest entry.
@@ -243,12 +288,12 @@ impl<V> std::ops::Index<Slot> for DedupTable<V> {
     type Output = V;
 
     fn index(&self, slot: Slot) -> &V {
-        &self.entries[slot.0 as usize].value
+        &self.content(slot).1
     }
 }
 
 impl<V> std::ops::IndexMut<Slot> for DedupTable<V> {
     fn index_mut(&mut self, slot: Slot) -> &mut V {
-        &mut self.entries[slot.0 as usize].value
+        &mut self.entries[slot.0 as usize].content.as_mut().expect("the slot is in use").1
     }
 }

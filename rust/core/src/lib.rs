@@ -61,7 +61,7 @@ pub use import::{Failure, Importer, Opened, Peeked, Source};
 pub use path::{Path, PathStep};
 pub use schema::{Commutes, Field, Form, Kind, Role, Schema, SchemaId};
 pub use store::{Garbage, Heap, Island};
-pub use tensor::{Bytes, ElementType, Tensor, TensorWork};
+pub use tensor::{Bytes, ElementType, GoOn, Strings, Tensor, TensorWork};
 pub use view::{Value, View};
 
 /// What counts as the same term.

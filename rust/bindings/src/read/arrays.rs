@@ -6,7 +6,8 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use structhash::{ElementType, Tensor, Term};
+use pyo3::types::{PyBytes, PyList, PyString};
+use structhash::{ElementType, Strings, Tensor, Term};
 
 use super::dlpack;
 use crate::errors::ReadError;
@@ -31,7 +32,7 @@ pub fn tensor(array: &Bound<'_, PyAny>, copy: bool) -> Result<Term, ReadError> {
         }
     };
     if copy {
-        tensor = crate::tensor::snapshot(py, &tensor)?;
+        tensor = crate::tensor::snapshot(py, &tensor)??;
     }
     Ok(state::with_arena(py, |arena| arena.tensor(tensor))?)
 }
@@ -39,9 +40,7 @@ pub fn tensor(array: &Bound<'_, PyAny>, copy: bool) -> Result<Term, ReadError> {
 fn from_numpy(array: &Bound<'_, PyUntypedArray>) -> Result<Tensor, ReadError> {
     let dtype = array.dtype();
     if dtype.has_object() {
-        let (name, shape, stored_shape, strings): (String, Vec<usize>, Vec<usize>, Vec<Vec<u8>>) =
-            hooks::call(array.py(), "string_elements", (array,))?.extract()?;
-        return Ok(Tensor::strings(&name, &shape, &stored_shape, strings)?);
+        return from_strings(array);
     }
     let element = element_type(&dtype)?;
     if element.size() != array.dtype().itemsize() {
@@ -57,6 +56,28 @@ fn from_numpy(array: &Bound<'_, PyUntypedArray>) -> Result<Tensor, ReadError> {
             array.strides(),
         )?
     })
+}
+
+fn from_strings(array: &Bound<'_, PyUntypedArray>) -> Result<Tensor, ReadError> {
+    let py = array.py();
+    let (name, shape, stored_shape, elements): (String, Vec<usize>, Vec<usize>, Bound<'_, PyList>) =
+        hooks::call(py, "string_elements", (array,))?.extract()?;
+    let (mut strings, first) = (Strings::default(), elements.iter().next());
+    for element in &elements {
+        if first.as_ref().is_some_and(|first| first.get_type_ptr() != element.get_type_ptr()) {
+            return Err(PyErr::from_value(hooks::call(py, "not_strings", (array,))?).into());
+        }
+        if let Ok(Ok(text)) = element.cast_exact::<PyString>().map(|text| text.to_str()) {
+            strings.push(text.as_bytes())?;
+            continue;
+        }
+        let bytes = match element.is_exact_instance_of::<PyString>() {
+            true => element.call_method1("encode", ("utf-8", "surrogatepass"))?,
+            false => element,
+        };
+        strings.push(bytes.cast::<PyBytes>().map_err(PyErr::from)?.as_bytes())?;
+    }
+    Ok(Tensor::packed_strings(&name, &shape, &stored_shape, strings)?)
 }
 
 fn element_type(dtype: &Bound<'_, numpy::PyArrayDescr>) -> Result<Arc<ElementType>, ReadError> {

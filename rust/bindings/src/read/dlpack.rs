@@ -100,7 +100,8 @@ impl DlTensor {
         let shape = shape.map_err(|_| Error::Tensor("an axis has a negative length"))?;
         let strides: Vec<isize> = match self.strides.is_null() {
             true => (1..=shape.len())
-                .map(|axis| (shape[axis..].iter().product::<usize>() * size) as isize)
+                .map(|axis| shape[axis..].iter().fold(size, |len, &n| len.saturating_mul(n)))
+                .map(|stride| stride.try_into().unwrap_or(isize::MAX))
                 .collect(),
             false => axes(self.strides)
                 .iter()

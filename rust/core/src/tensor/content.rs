@@ -4,22 +4,27 @@
 //! use several threads. A tensor whose elements are all the same is digested as that one element,
 //! however it is stored, so a splat is never expanded.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
+use std::hash::Hasher;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use smallvec::{SmallVec, smallvec};
 use twox_hash::XxHash3_64;
 
-use super::Tensor;
+use super::blocks::{Buffers, GoOn, first_where, in_parallel, to_the_end};
+use super::{ElementType, Inline, Tensor};
 
 /// Part of the fingerprint format.
 const BLOCK_BYTES: usize = 1 << 18;
 const BLOCK_STRINGS: usize = 1 << 12;
-/// With less than this for each, starting threads costs more than it saves.
-const BLOCKS_PER_THREAD: usize = 8;
-const MAX_THREADS: usize = 8;
+/// Fewer elements than this are quicker to compare than to rearrange.
+const REARRANGED_LEN: usize = 256;
 const SAMPLES: usize = 4;
+
+/// The order at the first differing element and its index, if there is one.
+pub(super) type FirstDifference = Option<(Ordering, usize)>;
 
 type Sample = [[u8; 8]; SAMPLES];
 
@@ -34,12 +39,12 @@ impl<const WORDS: usize> Default for Cached<WORDS> {
 }
 
 impl<const WORDS: usize> Cached<WORDS> {
-    fn get_or(&self, compute: impl FnOnce() -> [u64; WORDS]) -> [u64; WORDS] {
+    fn get_or(&self, compute: impl FnOnce() -> Option<[u64; WORDS]>) -> Option<[u64; WORDS]> {
         if !self.0.load(Acquire) {
-            self.1.iter().zip(compute()).for_each(|(word, value)| word.store(value, Relaxed));
+            self.1.iter().zip(compute()?).for_each(|(word, value)| word.store(value, Relaxed));
             self.0.store(true, Release);
         }
-        self.1.each_ref().map(|word| word.load(Relaxed))
+        Some(self.1.each_ref().map(|word| word.load(Relaxed)))
     }
 }
 
@@ -51,8 +56,9 @@ pub(super) struct Digests {
     digest: Cached<4>,
 }
 
+// Whatever takes a `GoOn` returns `None` if it was given up.
 impl Tensor {
-    fn block_len(&self) -> usize {
+    pub(super) fn block_len(&self) -> usize {
         match self.element.size() {
             _ if self.holds_strings() => BLOCK_STRINGS,
             0 => usize::MAX,
@@ -65,26 +71,32 @@ impl Tensor {
         start..start.saturating_add(self.block_len()).min(self.len)
     }
 
-    pub(super) fn blocks(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
-        (0..self.len.div_ceil(self.block_len())).map(|index| self.block(index))
+    pub(super) fn block_count(&self) -> usize {
+        self.len.div_ceil(self.block_len())
     }
 
     /// Whether it has elements and they are all the same, however they are stored.
     pub fn is_splat(&self) -> bool {
-        if let [(len, 0)] = *self.axes {
-            return len > 0;
+        to_the_end(|go_on| self.repeats_one_element(go_on))
+    }
+
+    fn repeats_one_element(&self, go_on: GoOn<'_>) -> Option<bool> {
+        if self.len == 0 || matches!(*self.axes, [(_, 0)]) {
+            return Some(self.len > 0);
         }
-        if self.len == 0 || self.element(0) != self.element(self.len - 1) {
-            return false;
+        let [first, last] = &mut Buffers::default();
+        let first = self.elements(0..1, first)[0];
+        if first != self.elements(self.len - 1..self.len, last)[0] {
+            return Some(false);
         }
-        let (stored, mut buffer) = (self.stored_part(), Vec::new());
-        let first = stored.elements(0..1, &mut buffer).to_vec();
-        stored.blocks().all(|block| {
-            let (len, bytes) = (block.len() * first.len(), stored.elements(block, &mut buffer));
-            bytes.len() == len
-                && bytes.starts_with(&first)
-                && bytes[first.len()..] == bytes[..len - first.len()]
-        })
+        let stored = self.stored_part();
+        let repeats = |bytes: &&[u8]| {
+            bytes.starts_with(first) && bytes[first.len()..] == bytes[..bytes.len() - first.len()]
+        };
+        let varies = |index, [buffer, _]: &mut Buffers| {
+            !stored.elements(stored.block(index), buffer).iter().all(repeats)
+        };
+        Some(first_where(stored.block_count(), go_on, varies)?.is_none())
     }
 
     /// The leading bytes of a few elements, the first and the last among them.
@@ -93,7 +105,7 @@ impl Tensor {
         for (position, bytes) in sample.iter_mut().enumerate().take(self.len) {
             let index = (self.len - 1) - (self.len - 1) / (SAMPLES - 1) * position;
             let index = if position == SAMPLES - 1 { 0 } else { index };
-            let element = self.elements(index..index + 1, &mut buffer);
+            let element = self.element_in(index, &mut buffer);
             bytes.iter_mut().zip(element).for_each(|(byte, stored)| *byte = *stored);
         }
         sample
@@ -112,106 +124,117 @@ impl Tensor {
     }
 
     /// A quick hash of all elements.
-    pub(super) fn content_hash(&self) -> u64 {
-        let hash = |bytes: &[u8]| XxHash3_64::oneshot(bytes).to_le_bytes();
-        self.digests.hash.get_or(|| [u64::from_le_bytes(self.digest_with(hash))])[0]
+    pub(super) fn content_hash(&self, go_on: GoOn<'_>) -> Option<u64> {
+        let hash = |pieces: &[&[u8]]| match pieces {
+            [whole] => XxHash3_64::oneshot(whole).to_le_bytes(),
+            _ => {
+                let mut hasher = XxHash3_64::new();
+                pieces.iter().for_each(|piece| hasher.write(piece));
+                hasher.finish().to_le_bytes()
+            }
+        };
+        let compute = || Some([u64::from_le_bytes(self.digest_with(go_on, hash)?)]);
+        Some(self.digests.hash.get_or(compute)?[0])
     }
 
     /// A cryptographic digest of all elements.
-    pub(super) fn content_digest(&self) -> [u8; 32] {
-        let digest = |bytes: &[u8]| <[u8; 32]>::from(blake3::hash(bytes));
-        bytemuck::cast(self.digests.digest.get_or(|| bytemuck::cast(self.digest_with(digest))))
+    pub(super) fn content_digest(&self, go_on: GoOn<'_>) -> Option<[u8; 32]> {
+        let digest = |pieces: &[&[u8]]| match pieces {
+            [whole] => <[u8; 32]>::from(blake3::hash(whole)),
+            _ => {
+                let mut hasher = blake3::Hasher::new();
+                pieces.iter().fold(&mut hasher, |hasher, piece| hasher.update(piece));
+                hasher.finalize().into()
+            }
+        };
+        let compute = || self.digest_with(go_on, digest).map(bytemuck::cast);
+        self.digests.digest.get_or(compute).map(bytemuck::cast)
     }
 
     /// The digest of a tag, followed by a splat's element or else by the digest of each block.
-    fn digest_with<const N: usize>(&self, digest: impl Fn(&[u8]) -> [u8; N] + Sync) -> [u8; N] {
-        if self.is_splat() {
-            return digest(&[&[1][..], &self.element(0)].concat());
+    fn digest_with<const N: usize>(
+        &self,
+        go_on: GoOn<'_>,
+        digest: impl Fn(&[&[u8]]) -> [u8; N] + Sync,
+    ) -> Option<[u8; N]> {
+        if self.repeats_one_element(go_on)? {
+            return Some(digest(&[&[1], self.element_in(0, &mut Vec::new())]));
         }
-        let mut blocks = in_parallel(self.blocks().len(), |index, [buffer, _]| {
-            Some((index, digest(self.elements(self.block(index), buffer))))
-        });
-        blocks.sort_unstable_by_key(|&(index, _)| index);
-        let tagged: Vec<u8> =
-            std::iter::once(0).chain(blocks.into_iter().flat_map(|(_, block)| block)).collect();
-        digest(&tagged)
+        let mut tagged: SmallVec<[u8; 64]> = smallvec![0; 1 + N * self.block_count()];
+        let blocks = tagged[1..].chunks_exact_mut(N).enumerate();
+        in_parallel(blocks, self.block_count(), go_on, |(index, out), [buffer, _]| {
+            out.copy_from_slice(&digest(&self.elements(self.block(index), buffer)));
+            true
+        })?;
+        Some(digest(&[&tagged]))
     }
 
-    /// The order at the first differing element, and its index. The types and shapes must match.
-    pub(super) fn first_difference(&self, other: &Self) -> Option<(Ordering, usize)> {
+    /// The types and shapes must match.
+    pub(super) fn first_difference(
+        &self,
+        other: &Self,
+        go_on: GoOn<'_>,
+    ) -> Option<FirstDifference> {
         let is_broadcast =
             |tensor: &Self| tensor.axes.iter().any(|&(size, stride)| size > 1 && stride == 0);
-        let order_at = |index| {
-            let order = self.element(index).cmp(&other.element(index));
+        let order_at = |index, [left, right]: &mut Buffers| {
+            let order = self.element_in(index, left).cmp(other.element_in(index, right));
             order.is_ne().then_some((order, index))
         };
-        if is_broadcast(self) && is_broadcast(other) && self.is_splat() && other.is_splat() {
-            return order_at(0);
+        let buffers = &mut Buffers::default();
+        if is_broadcast(self)
+            && is_broadcast(other)
+            && self.repeats_one_element(go_on)?
+            && other.repeats_one_element(go_on)?
+        {
+            return Some(order_at(0, buffers));
         }
-        let first = AtomicUsize::new(usize::MAX);
-        let compare_block = |index: usize, [left, right]: &mut [Vec<u8>; 2]| {
-            if index > first.load(Relaxed) {
-                return None;
-            }
-            let block = self.block(index);
-            if self.elements(block.clone(), left) != other.elements(block, right) {
-                first.fetch_min(index, Relaxed);
-            }
-            Some(())
-        };
-        // Different tensors nearly always differ at once, so no thread is started before that.
-        let (count, buffers) = (self.blocks().len(), &mut Default::default());
-        if count > 0 && compare_block(0, buffers).is_some() && first.load(Relaxed) != 0 {
-            in_parallel(count - 1, |index, buffers| compare_block(index + 1, buffers));
+        if let Some([left, right]) = self.as_stored_with(other)
+            && left.first_different_block(&right, go_on)?.is_none()
+        {
+            return Some(None);
         }
-
-        let mut range = self.block(Some(first.into_inner()).filter(|&index| index != usize::MAX)?);
-        let [left, right] = buffers;
+        let Some(block) = self.first_different_block(other, go_on)? else { return Some(None) };
+        let mut range = self.block(block);
         while range.len() > 1 {
             let half = range.start..range.start + range.len() / 2;
-            let same = self.elements(half.clone(), left) == other.elements(half.clone(), right);
-            range = if same { half.end..range.end } else { half };
+            range = if self.agrees(other, &half, buffers) { half.end..range.end } else { half };
         }
-        order_at(range.start)
+        Some(order_at(range.start, buffers))
     }
-}
 
-/// Runs `job` on each index until it returns `None`, and returns the results in any order.
-///
-/// The threads end with the call, because a pool would not survive `fork`.
-fn in_parallel<T: Send>(
-    count: usize,
-    job: impl Fn(usize, &mut [Vec<u8>; 2]) -> Option<T> + Sync,
-) -> Vec<T> {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let mut buffers = Default::default();
-        let indices = std::iter::repeat_with(|| next.fetch_add(1, Relaxed))
-            .take_while(|&index| index < count);
-        indices.map_while(|index| job(index, &mut buffers)).collect::<Vec<T>>()
-    };
-    if count < 2 * BLOCKS_PER_THREAD {
-        return work();
+    fn first_different_block(&self, other: &Self, go_on: GoOn<'_>) -> Option<Option<usize>> {
+        let differs = |index, buffers: &mut _| !self.agrees(other, &self.block(index), buffers);
+        first_where(self.block_count(), go_on, differs)
     }
-    std::thread::scope(|scope| {
-        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-        let helpers: Vec<_> =
-            (1..cores().min(count / BLOCKS_PER_THREAD)).map_while(spawn).collect();
-        let mut results = work();
-        results.extend(
-            helpers.into_iter().flat_map(|helper| helper.join().expect("jobs do not panic")),
-        );
-        results
-    })
-}
 
-fn cores() -> usize {
-    static CORES: AtomicUsize = AtomicUsize::new(0);
-    if CORES.load(Relaxed) == 0 {
-        CORES.store(
-            std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS),
-            Relaxed,
-        );
+    fn agrees(&self, other: &Self, range: &Range<usize>, [left, right]: &mut Buffers) -> bool {
+        if self.holds_strings() && self.axes != other.axes {
+            let same = |index| self.element_in(index, left) == other.element_in(index, right);
+            return range.clone().all(same);
+        }
+        self.elements(range.clone(), left) == other.elements(range.clone(), right)
     }
-    CORES.load(Relaxed)
+
+    /// Two tensors that are transposed or encoded alike, as they lie in memory. If these views are
+    /// equal, so are the tensors.
+    fn as_stored_with(&self, other: &Self) -> Option<[Self; 2]> {
+        if self.len < REARRANGED_LEN || !self.element.is_stored_like(&other.element) {
+            return None;
+        }
+        let [order, other_order] = [self, other].map(|tensor| {
+            let mut axes: Inline<usize> =
+                (0..tensor.shape.len()).filter(|&axis| tensor.shape[axis] > 1).collect();
+            axes.sort_by_key(|&axis| Reverse(tensor.strides[axis].unsigned_abs()));
+            axes
+        });
+        if order != other_order || order.is_sorted() && self.element.is_canonical() {
+            return None;
+        }
+        Some([self, other].map(|tensor| {
+            let shape = order.iter().map(|&axis| tensor.shape[axis]).collect();
+            let strides = order.iter().map(|&axis| tensor.strides[axis]).collect();
+            tensor.viewed_as(ElementType::canonical(&tensor.element), shape, strides)
+        }))
+    }
 }

@@ -3,8 +3,11 @@
 //! How the elements are stored is invisible. Whatever reads them does so through
 //! [`Tensor::elements`], which gives canonical bytes and copies only when the storage is not so.
 
+mod blocks;
 mod content;
 mod element;
+mod gather;
+mod strings;
 mod work;
 
 use std::ops::Range;
@@ -12,7 +15,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub use blocks::GoOn;
 pub use element::ElementType;
+pub use strings::Strings;
 pub use work::TensorWork;
 
 use crate::{Error, Result};
@@ -26,7 +31,7 @@ const MAX_BROADCAST_BYTES: usize = 1 << 38;
 #[derive(Clone)]
 enum Storage {
     Bytes(Bytes),
-    Strings(Arc<[Vec<u8>]>),
+    Strings(Arc<Strings>),
 }
 
 /// An axis of the storage: its length, and its stride in bytes or strings.
@@ -106,6 +111,18 @@ impl Tensor {
         stored_shape: &[usize],
         strings: Vec<Vec<u8>>,
     ) -> Result<Self> {
+        let mut packed = Strings::default();
+        strings.iter().try_for_each(|string| packed.push(string))?;
+        Self::packed_strings(name, shape, stored_shape, packed)
+    }
+
+    /// Like [`Tensor::strings`], with no allocation for each string.
+    pub fn packed_strings(
+        name: &str,
+        shape: &[usize],
+        stored_shape: &[usize],
+        strings: Strings,
+    ) -> Result<Self> {
         let strides = broadcast_strides(shape, stored_shape, 1)?;
         if Self::extent(stored_shape, &strides, 1)?.len() < strings.len() {
             return Err(Error::Tensor("there are more strings than the shape holds"));
@@ -159,7 +176,9 @@ impl Tensor {
         let axes = merge_axes(shape, strides);
         let (shape, strides, digests) = (shape.into(), strides.into(), Default::default());
         let tensor = Self { element, shape, strides, axes, len, storage, offset, digests };
-        if tensor.byte_len() > MAX_BROADCAST_BYTES.max(available) && !tensor.is_splat() {
+        let is_too_large = |tensor: &Self| tensor.byte_len() > MAX_BROADCAST_BYTES.max(available);
+        // Overlapping windows have no small part to read, so they are not searched for a splat.
+        if is_too_large(&tensor) && (is_too_large(&tensor.stored_part()) || !tensor.is_splat()) {
             return Err(Error::Limit("a broadcast that is not a splat covers at most 256 GiB"));
         }
         Ok(tensor)
@@ -203,11 +222,13 @@ impl Tensor {
 
     /// The canonical bytes of the element at a row-major index.
     pub fn element(&self, index: usize) -> Vec<u8> {
+        self.with_element(index, <[u8]>::to_vec)
+    }
+
+    /// Lends the bytes that [`Tensor::element`] would copy.
+    pub fn with_element<T>(&self, index: usize, read: impl FnOnce(&[u8]) -> T) -> T {
         assert!(index < self.len, "no element at index {index}");
-        match &self.storage {
-            Storage::Strings(strings) => strings[self.position(index)].clone(),
-            Storage::Bytes(_) => self.elements(index..index + 1, &mut Vec::new()).to_vec(),
-        }
+        read(self.element_in(index, &mut Vec::new()))
     }
 
     /// The canonical bytes of a scalar or stored splat, if that is how they are stored.
@@ -222,25 +243,32 @@ impl Tensor {
     /// The tensor with each broadcast axis cut down to one element.
     pub fn stored_part(&self) -> Self {
         let cut = |(&size, &stride): (&usize, &isize)| if stride == 0 { size.min(1) } else { size };
-        let shape: Inline<usize> = self.shape.iter().zip(&self.strides).map(cut).collect();
+        let shape = self.shape.iter().zip(&self.strides).map(cut).collect();
+        self.viewed_as(self.element.clone(), shape, self.strides.clone())
+    }
+
+    /// Another view of the same storage, which must reach no element that this one does not.
+    fn viewed_as(
+        &self,
+        element: Arc<ElementType>,
+        shape: Inline<usize>,
+        strides: Inline<isize>,
+    ) -> Self {
         Self {
-            element: self.element.clone(),
-            axes: merge_axes(&shape, &self.strides),
+            element,
+            axes: merge_axes(&shape, &strides),
             len: if self.len == 0 { 0 } else { shape.iter().product() },
-            strides: self.strides.clone(),
             storage: self.storage.clone(),
             offset: self.offset,
             digests: Default::default(),
             shape,
+            strides,
         }
     }
 
     /// The canonical bytes of all elements of a tensor that does not hold strings, row by row.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let (mut bytes, mut buffer) = (Vec::new(), Vec::new());
-        bytes.try_reserve_exact(self.byte_len()).map_err(|_| Error::OutOfMemory)?;
-        self.blocks().for_each(|block| bytes.extend_from_slice(self.elements(block, &mut buffer)));
-        Ok(bytes)
+        blocks::to_the_end(|go_on| self.copy_bytes(go_on).transpose())
     }
 
     /// The canonical bytes of all elements, if that is how they are stored.
@@ -253,83 +281,33 @@ impl Tensor {
 
     /// An equal tensor in memory of its own. A broadcast stays one.
     pub fn snapshot(&self) -> Result<Self> {
+        blocks::to_the_end(|go_on| self.snapshot_while(go_on).transpose())
+    }
+
+    /// Like [`Tensor::snapshot`], but `None` if it was given up.
+    pub fn snapshot_while(&self, go_on: GoOn<'_>) -> Result<Option<Self>> {
         if self.holds_strings() {
-            return Self::over(
-                self.element.clone(),
-                &self.shape,
-                &self.strides,
-                self.storage.clone(),
-                self.offset,
-            );
+            let (element, shape, strides) = (&self.element, &self.shape, &self.strides);
+            return Ok(Some(self.viewed_as(element.clone(), shape.clone(), strides.clone())));
         }
         let stored = self.stored_part();
         let strides = broadcast_strides(&self.shape, &stored.shape, self.element.size())?;
+        let Some(bytes) = stored.copy_bytes(go_on)? else { return Ok(None) };
         let element = ElementType::canonical(&self.element);
-        let mut copy =
-            Self::strided(element, &self.shape, &strides, Arc::new(stored.to_bytes()?), 0)?;
+        let mut copy = Self::strided(element, &self.shape, &strides, Arc::new(bytes), 0)?;
         copy.digests.sample = Some(copy.sample());
-        Ok(copy)
+        Ok(Some(copy))
     }
 
-    fn position(&self, mut index: usize) -> usize {
-        self.axes.iter().rev().fold(self.offset, |position, &(size, stride)| {
-            let along = index % size;
-            index /= size;
-            position.wrapping_add_signed((along as isize).wrapping_mul(stride))
-        })
-    }
-
-    /// The canonical bytes of a range of elements. Strings are each preceded by their length.
-    fn elements<'a>(&'a self, range: Range<usize>, buffer: &'a mut Vec<u8>) -> &'a [u8] {
-        let size = self.element.size();
-        if let Some(bytes) = self.as_bytes() {
-            return &bytes[range.start * size..range.end * size];
-        }
-        buffer.clear();
-        let (row, stride) = self.axes[self.axes.len() - 1];
-        let mut index = range.start;
-        while index < range.end {
-            let (start, count) = (self.position(index), (row - index % row).min(range.end - index));
-            let positions =
-                (0..count).map(|step| start.wrapping_add_signed(step as isize * stride));
-            match &self.storage {
-                Storage::Strings(strings) => positions.for_each(|position| {
-                    buffer.extend((strings[position].len() as u64).to_le_bytes());
-                    buffer.extend_from_slice(&strings[position]);
-                }),
-                Storage::Bytes(bytes) => {
-                    let bytes = (**bytes).as_ref();
-                    match size {
-                        _ if stride == size as isize => {
-                            buffer.extend_from_slice(&bytes[start..][..count * size])
-                        }
-                        1 => gather(bytes, positions, 1, buffer),
-                        2 => gather(bytes, positions, 2, buffer),
-                        4 => gather(bytes, positions, 4, buffer),
-                        8 => gather(bytes, positions, 8, buffer),
-                        _ => gather(bytes, positions, size, buffer),
-                    }
-                }
+    /// About how many bytes reading it takes.
+    fn cost(&self) -> usize {
+        match &self.storage {
+            Storage::Strings(strings) => {
+                let stored = strings.canonical(0..strings.len()).len();
+                self.len.saturating_mul(stored / strings.len().max(1))
             }
-            index += count;
+            Storage::Bytes(_) => self.byte_len(),
         }
-        self.element.make_canonical(buffer);
-        buffer
-    }
-}
-
-/// Inlined so that each common size gets a loop of plain loads and stores.
-#[inline(always)]
-fn gather(
-    bytes: &[u8],
-    positions: impl ExactSizeIterator<Item = usize>,
-    size: usize,
-    out: &mut Vec<u8>,
-) {
-    let start = out.len();
-    out.resize(start + positions.len() * size, 0);
-    for (element, position) in out[start..].chunks_exact_mut(size.max(1)).zip(positions) {
-        element.copy_from_slice(&bytes[position..position + size]);
     }
 }
 

@@ -3,12 +3,13 @@
 //! A walk that meets such work queues it, assumes an answer and goes on. Its result is then thrown
 //! away, the queue is run, and the walk is repeated with the real answers at hand.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
 
 use super::Tensor;
+use super::blocks::{GoOn, to_the_end};
+use super::content::FirstDifference;
 use crate::Arena;
 
 /// How many bytes one attempt may read itself: tens of microseconds' worth.
@@ -28,7 +29,7 @@ pub struct TensorWork {
     queue: Vec<Job>,
     /// Keeps the addresses in `compared` in use.
     done: Vec<Job>,
-    compared: HashMap<[usize; 2], Option<(Ordering, usize)>>,
+    compared: HashMap<[usize; 2], FirstDifference>,
 }
 
 impl Arena {
@@ -65,22 +66,29 @@ impl TensorWork {
 
     /// Does the pending work.
     pub fn run(&mut self) {
+        self.run_while(&mut || true);
+    }
+
+    /// Does the pending work, unless it is given up. Then it stays pending.
+    ///
+    /// Neither way of running drops a tensor, so an embedder need not hold its locks for them.
+    pub fn run_while(&mut self, go_on: GoOn<'_>) {
         let mut has_differed = false;
-        for job in self.queue.drain(..) {
-            match &job {
-                Job::Hash(tensor) => drop(tensor.content_hash()),
-                Job::Digest(tensor) => drop(tensor.content_digest()),
-                // A walk stops at the first difference, so it is unlikely to need the rest.
-                Job::Compare(_) if has_differed => {}
-                Job::Compare([a, b]) => {
-                    let difference = self
-                        .compared
-                        .entry(addresses([a, b]))
-                        .or_insert_with(|| a.first_difference(b));
-                    has_differed = difference.is_some();
-                }
+        let outcome = self.queue.iter().try_for_each(|job| match job {
+            Job::Hash(tensor) => tensor.content_hash(go_on).map(drop),
+            Job::Digest(tensor) => tensor.content_digest(go_on).map(drop),
+            // A walk stops at the first difference, so it is unlikely to need the rest.
+            Job::Compare(_) if has_differed => Some(()),
+            Job::Compare([a, b]) => {
+                let known = self.compared.get(&addresses([a, b])).copied();
+                let difference = known.or_else(|| a.first_difference(b, go_on))?;
+                self.compared.insert(addresses([a, b]), difference);
+                has_differed = difference.is_some();
+                Some(())
             }
-            self.done.push(job);
+        });
+        if outcome.is_some() {
+            self.done.append(&mut self.queue);
         }
     }
 
@@ -95,11 +103,11 @@ impl TensorWork {
     /// Whether to read a tensor now. If not, queues the job.
     fn affords(&mut self, tensor: &Tensor, job: impl FnOnce() -> Job) -> bool {
         match &mut self.budget {
-            Some(budget) if tensor.byte_len() > *budget => {
+            Some(budget) if tensor.cost() > *budget => {
                 self.queue.push(job());
                 return false;
             }
-            Some(budget) => *budget -= tensor.byte_len(),
+            Some(budget) => *budget -= tensor.cost(),
             None => {}
         }
         true
@@ -107,20 +115,16 @@ impl TensorWork {
 
     pub(crate) fn hash(&mut self, tensor: &Arc<Tensor>) -> u64 {
         let is_ready = tensor.has_hash() || self.affords(tensor, || Job::Hash(tensor.clone()));
-        if is_ready { tensor.content_hash() } else { 0 }
+        if is_ready { to_the_end(|go_on| tensor.content_hash(go_on)) } else { 0 }
     }
 
     pub(crate) fn digest(&mut self, tensor: &Arc<Tensor>) -> [u8; 32] {
         let is_ready = tensor.has_digest() || self.affords(tensor, || Job::Digest(tensor.clone()));
-        if is_ready { tensor.content_digest() } else { [0; 32] }
+        if is_ready { to_the_end(|go_on| tensor.content_digest(go_on)) } else { [0; 32] }
     }
 
     /// The order at the first differing element, and its index.
-    pub(crate) fn compare(
-        &mut self,
-        a: &Arc<Tensor>,
-        b: &Arc<Tensor>,
-    ) -> Option<(Ordering, usize)> {
+    pub(crate) fn compare(&mut self, a: &Arc<Tensor>, b: &Arc<Tensor>) -> FirstDifference {
         if let (Some(a), Some(b)) = (a.only_element(), b.only_element()) {
             return (a != b).then(|| (a.cmp(b), 0));
         }
@@ -128,6 +132,6 @@ impl TensorWork {
             return known;
         }
         let is_ready = self.affords(a, || Job::Compare([a.clone(), b.clone()]));
-        if is_ready { a.first_difference(b) } else { None }
+        if is_ready { to_the_end(|go_on| a.first_difference(b, go_on)) } else { None }
     }
 }

@@ -1,15 +1,19 @@
 //! The table behind `DedupMap` and `DedupSet`.
 
+mod kinds;
+
 use std::cell::{Cell, RefCell};
 
 use pyo3::exceptions::{PyException, PyKeyError, PyRuntimeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use structhash::{DedupTable, Options, Slot, Term};
 
+pub use kinds::{MapTable, SetTable};
+
 use crate::collector;
-use crate::export::Exporter;
+use crate::export::{self, Exporter};
 use crate::handle::Handle;
 use crate::key::StructuralKey;
 use crate::read::{Purpose, Reader};
@@ -52,7 +56,42 @@ pub struct Table {
     settings: Settings,
 }
 
+/// Whether a key is plainly one that cannot change. Looks at no more than `budget` objects.
+fn is_frozen(key: &Any<'_>, budget: &mut usize) -> bool {
+    if let Ok(items) = key.cast_exact::<PyTuple>() {
+        let Some(left) = budget.checked_sub(items.len()) else { return false };
+        *budget = left;
+        return items.as_slice().iter().all(|item| is_frozen(item, budget));
+    }
+    key.is_exact_instance_of::<PyInt>()
+        || key.is_exact_instance_of::<PyString>()
+        || key.is_exact_instance_of::<PyFloat>()
+        || key.is_exact_instance_of::<PyBytes>()
+        || key.is_none()
+        || Handle::of(key.as_borrowed()).is_some()
+        || key.is_exact_instance_of::<StructuralKey>()
+}
+
 impl Table {
+    fn new<'py>(py: Python<'py>, options: Option<&Bound<'py, PyDict>>) -> PyResult<Self> {
+        let option = |name| -> PyResult<Option<Any<'py>>> {
+            let value = options.map(|options| options.get_item(name)).transpose()?;
+            Ok(value.flatten().filter(|value| !value.is_none()))
+        };
+        let flag = |name| option(name)?.map(|value| value.extract::<bool>()).transpose();
+        let (ignore, include) = (option("ignore")?, option("include")?);
+        let given = Given {
+            map_free_vars: flag("map_free_vars")?,
+            skip_tensor_content: flag("skip_tensor_content")?,
+            ignore: ignore.as_ref(),
+            include: include.as_ref(),
+            commutative: flag("commutative")?,
+        };
+        let settings = given.resolve(py, &[])?;
+        let table = RefCell::new(DedupTable::new(settings.options));
+        Ok(Self { entries: GilCell::new(Entries { table, version: Cell::new(0) }), settings })
+    }
+
     pub fn each_term(&self, py: Python<'_>, mut visit: impl FnMut(&Term)) {
         if let Ok(table) = self.entries.get(py).table.try_borrow() {
             table.slots().for_each(|slot| visit(table.key(slot)));
@@ -86,27 +125,33 @@ impl Table {
         Reader::new(key.py(), Purpose::Map, self.settings).read(key)
     }
 
-    fn listed<'py>(&self, py: Python<'py>) -> Vec<(Owned, Any<'py>, Any<'py>)> {
+    fn listed<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Owned, Any<'py>, Any<'py>)>> {
         let table = self.entries.get(py).table.borrow();
         let entry = |slot| {
-            (
-                Owned::retain(py, table.key(slot)),
-                table[slot].key.bind(py).clone(),
-                table[slot].value.bind(py).clone(),
-            )
+            let Entry { key, value } = &table[slot];
+            (Owned::retain(py, table.key(slot)), key.bind(py).clone(), value.bind(py).clone())
         };
-        table.slots().map(entry).collect()
+        let mut entries = export::with_room(table.len())?;
+        entries.extend(table.slots().map(entry));
+        Ok(entries)
+    }
+
+    fn key<'py>(&self, py: Python<'py>, slot: Slot) -> PyResult<Any<'py>> {
+        let table = &self.entries.get(py).table;
+        let key = table.borrow()[slot].key.bind(py).clone();
+        self.key_or_snapshot(key, || Owned::retain(py, table.borrow().key(slot)))
     }
 
     /// The key as it was given, unless it has changed since. Then its snapshot stands in for it.
-    fn key<'py>(&self, py: Python<'py>, slot: Slot) -> PyResult<Any<'py>> {
-        let (term, key) = {
-            let table = self.entries.get(py).table.borrow();
-            (Owned::retain(py, table.key(slot)), table[slot].key.bind(py).clone())
-        };
-        if Handle::of(key.as_borrowed()).is_some() {
+    fn key_or_snapshot<'py>(
+        &self,
+        key: Any<'py>,
+        snapshot: impl FnOnce() -> Owned,
+    ) -> PyResult<Any<'py>> {
+        if is_frozen(&key, &mut 64) {
             return Ok(key);
         }
+        let (py, term) = (key.py(), snapshot());
         let unless_exception = |error: PyErr| {
             if error.is_instance_of::<PyException>(py) { Ok(()) } else { Err(error) }
         };
@@ -124,42 +169,64 @@ impl Table {
         })
     }
 
-    fn value(&self, py: Python<'_>, slot: Slot) -> Py<PyAny> {
-        self.entries.get(py).table.borrow()[slot].value.clone_ref(py)
+    fn value<'py>(&self, py: Python<'py>, slot: Slot) -> Any<'py> {
+        self.entries.get(py).table.borrow()[slot].value.bind(py).clone()
     }
 
-    fn remove(&self, py: Python<'_>, slot: Slot) -> Py<PyAny> {
+    fn remove<'py>(&self, py: Python<'py>, slot: Slot) -> (Owned, Any<'py>, Any<'py>) {
         let Entries { table, version } = self.entries.get(py);
         version.update(|version| version + 1);
         let (term, Entry { key, value }) = table.borrow_mut().remove(slot);
-        drop((Owned::new(term), key));
-        value
+        (Owned::new(term), key.into_bound(py), value.into_bound(py))
+    }
+
+    fn get<'py>(&self, key: &Any<'py>) -> PyResult<Option<Any<'py>>> {
+        let (slot, _term) = self.find(key)?;
+        Ok(slot.map(|slot| self.value(key.py(), slot)))
+    }
+
+    fn set(&self, key: &Any<'_>, value: &Any<'_>) -> PyResult<()> {
+        let (py, term) = (key.py(), self.snapshot(key)?);
+        if let (slot, false) = self.find_or_insert(py, &term, key, value)? {
+            let old = std::mem::replace(
+                &mut self.entries.get(py).table.borrow_mut()[slot].value,
+                value.clone().unbind(),
+            );
+            old.drop_ref(py);
+        }
+        Ok(())
+    }
+
+    fn get_or_insert<'py>(&self, key: &Any<'py>, default: &Any<'py>) -> PyResult<Any<'py>> {
+        let (py, term) = (key.py(), self.snapshot(key)?);
+        Ok(self.value(py, self.find_or_insert(py, &term, key, default)?.0))
+    }
+
+    fn take<'py>(&self, key: &Any<'py>) -> PyResult<Option<Any<'py>>> {
+        let (slot, _term) = self.find(key)?;
+        Ok(slot.map(|slot| self.remove(key.py(), slot).2))
+    }
+
+    /// The entry is removed before any code runs, so two threads never take the same one.
+    fn take_last<'py>(&self, py: Python<'py>) -> PyResult<(Any<'py>, Any<'py>)> {
+        let last = self.entries.get(py).table.borrow().last();
+        let last = last.ok_or_else(|| PyKeyError::new_err("the collection is empty"))?;
+        let (term, key, value) = self.remove(py, last);
+        Ok((self.key_or_snapshot(key, || term)?, value))
+    }
+
+    /// Returns the key that is equal to `key`, which is added if there is none.
+    fn intern<'py>(&self, key: &Any<'py>) -> PyResult<Any<'py>> {
+        let (py, term) = (key.py(), self.snapshot(key)?);
+        match self.find_or_insert(py, &term, key, &py.None().into_bound(py))? {
+            (_, true) => Ok(key.clone()),
+            (slot, false) => self.key(py, slot),
+        }
     }
 }
 
 #[pymethods]
 impl Table {
-    /// The positional arguments are the subclass's business.
-    #[new]
-    #[pyo3(signature = (*_args, map_free_vars=None, skip_tensor_content=None, ignore=None, include=None, commutative=None, **_kwargs))]
-    fn new<'py>(
-        _args: &Bound<'py, PyTuple>,
-        map_free_vars: Option<bool>,
-        skip_tensor_content: Option<bool>,
-        ignore: Option<&Any<'py>>,
-        include: Option<&Any<'py>>,
-        commutative: Option<bool>,
-        _kwargs: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<Self> {
-        let settings = Given { map_free_vars, skip_tensor_content, ignore, include, commutative }
-            .resolve(_args.py(), &[])?;
-        let entries = Entries {
-            table: RefCell::new(DedupTable::new(settings.options)),
-            version: Cell::new(0),
-        };
-        Ok(Self { entries: GilCell::new(entries), settings })
-    }
-
     fn __len__(&self, py: Python<'_>) -> usize {
         self.entries.get(py).table.borrow().len()
     }
@@ -181,63 +248,11 @@ impl Table {
         self.settings.keywords(py)
     }
 
-    fn _get(&self, key: &Any<'_>, default: Py<PyAny>) -> PyResult<Py<PyAny>> {
-        let (slot, _term) = self.find(key)?;
-        Ok(slot.map_or(default, |slot| self.value(key.py(), slot)))
-    }
-
-    fn _set(&self, key: &Any<'_>, value: &Any<'_>) -> PyResult<()> {
-        let (py, term) = (key.py(), self.snapshot(key)?);
-        if let (slot, false) = self.find_or_insert(py, &term, key, value)? {
-            let old = std::mem::replace(
-                &mut self.entries.get(py).table.borrow_mut()[slot].value,
-                value.clone().unbind(),
-            );
-            drop(old);
-        }
-        Ok(())
-    }
-
-    fn _setdefault(&self, key: &Any<'_>, default: &Any<'_>) -> PyResult<Py<PyAny>> {
-        let (py, term) = (key.py(), self.snapshot(key)?);
-        Ok(self.value(py, self.find_or_insert(py, &term, key, default)?.0))
-    }
-
-    fn _pop(&self, key: &Any<'_>, default: Py<PyAny>) -> PyResult<Py<PyAny>> {
-        let (slot, _term) = self.find(key)?;
-        Ok(slot.map_or(default, |slot| self.remove(key.py(), slot)))
-    }
-
-    /// Returns the key that is equal to `key`, which is added if there is none.
-    fn _intern<'py>(&self, key: &Any<'py>) -> PyResult<Any<'py>> {
-        let (py, term) = (key.py(), self.snapshot(key)?);
-        match self.find_or_insert(py, &term, key, &py.None().into_bound(py))? {
-            (_, true) => Ok(key.clone()),
-            (slot, false) => self.key(py, slot),
-        }
-    }
-
-    fn _add_all(&self, keys: &Any<'_>) -> PyResult<()> {
-        let (py, none) = (keys.py(), keys.py().None().into_bound(keys.py()));
-        let known = keys.cast_exact::<PyList>().map_or(0, |keys| keys.len());
-        self.entries.get(py).table.borrow_mut().reserve(known.min(1 << 16));
-        keys.try_iter()?.enumerate().try_for_each(|(index, key)| {
-            let key = key?;
-            self.find_or_insert(py, &*self.snapshot(&key)?, &key, &none)?;
-            if index % 64 == 0 { py.check_signals() } else { Ok(()) }
-        })
-    }
-
-    fn _last_key<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
-        let last = self.entries.get(py).table.borrow().last();
-        self.key(py, last.ok_or_else(|| PyKeyError::new_err("the collection is empty"))?)
-    }
-
     /// Adds another table's entries by their snapshots, whatever has become of their keys.
     fn _merge(&self, py: Python<'_>, other: &Self) -> PyResult<()> {
         self.settings.require_same(py, &other.settings)?;
         other
-            .listed(py)
+            .listed(py)?
             .iter()
             .try_for_each(|(term, key, value)| self.find_or_insert(py, term, key, value).map(drop))
     }
@@ -246,7 +261,7 @@ impl Table {
         let Entries { table, version } = this.get().entries.get(this.py());
         Cursor {
             table: this.clone().unbind(),
-            next: table.borrow().first(),
+            next: GilCell::new(Cell::new(table.borrow().first())),
             version: version.get(),
             keys,
             values,
@@ -268,10 +283,10 @@ impl Table {
     }
 }
 
-#[pyclass(module = "structhash._core")]
+#[pyclass(frozen, module = "structhash._core")]
 pub struct Cursor {
     table: Py<Table>,
-    next: Option<Slot>,
+    next: GilCell<Cell<Option<Slot>>>,
     version: u64,
     keys: bool,
     values: bool,
@@ -283,19 +298,21 @@ impl Cursor {
         this
     }
 
-    fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Py<PyAny>>> {
-        let Entries { table, version } = self.table.get().entries.get(py);
-        if version.get() != self.version {
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Any<'py>>> {
+        let (table, next) = (self.table.get(), self.next.get(py));
+        let entries = table.entries.get(py);
+        if entries.version.get() != self.version {
             return Err(PyRuntimeError::new_err("the collection changed size during iteration"));
         }
-        let Some(slot) = self.next else { return Ok(None) };
-        self.next = table.borrow().next(slot);
-        let (table, value) = (self.table.get(), self.table.get().value(py, slot));
-        Ok(Some(match (self.keys, self.values) {
-            (true, true) => (table.key(py, slot)?, value).into_py_any(py)?,
-            (true, false) => table.key(py, slot)?.unbind(),
-            (false, _) => value,
-        }))
+        let Some(slot) = next.get() else { return Ok(None) };
+        next.set(entries.table.borrow().next(slot));
+        // Reading the key can run code, so the value is taken first.
+        let value = self.values.then(|| table.value(py, slot));
+        let key = self.keys.then(|| table.key(py, slot)).transpose()?;
+        Ok(match (key, value) {
+            (Some(key), Some(value)) => Some((key, value).into_bound_py_any(py)?),
+            (key, value) => key.or(value),
+        })
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
