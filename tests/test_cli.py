@@ -127,6 +127,22 @@ def test_what_xdsl_would_misread_is_read_as_mlir_does_or_refused(command, left, 
     assert command("diff --parser iree a.mlir b.mlir")[0] == min(status, 1)
 
 
+def test_an_attribute_that_xdsl_would_drop_is_refused(command):
+    generic = (
+        "linalg.generic {bounds = 1, indexing_maps = [], iterator_types = []} { linalg.yield }"
+    )
+    write(a=generic, b=generic.replace("1", "2"))
+    status, _, errors = command("diff a.mlir b.mlir")
+    assert status == 2 and "dropping its attribute bounds" in errors
+
+
+def test_dups_passes_over_a_function_that_uses_a_value_from_outside(command):
+    function = "func.func @{}() -> i32 {{ return %{} : i32 }}\n"
+    constants = "%a = arith.constant 1 : i32\n%b = arith.constant 2 : i32\n"
+    write(a=constants + function.format("f", "a") + function.format("g", "b"))
+    assert groups(command, "a.mlir") == []
+
+
 def test_hash_prints_as_sha256sum_does_and_goes_on_after_an_error(command):
     for name in "a.onnx", "new\nline.onnx":
         onnx.save(model(1), name)

@@ -78,16 +78,13 @@ class MlirProgram(abc.ABC):
     def files(self) -> set[Path]:
         return {Path(os.path.realpath(self.path))}
 
-    def is_function(self, operation: Any) -> bool:
-        return "function_type" in self.attributes(operation) and bool(self.children(operation))
-
     def parts(self) -> tuple[object, list[Part]]:
         whole = StructuralKey(self.root)
         found: list[tuple[Any, Any]] = []
         pending = [(self.root, None)]
         while pending:
             operation, function = pending.pop()
-            if self.is_function(operation):
+            if self._is_function(operation) and self.children(operation):
                 self.forget_visibility(function := operation)
             found.append((operation, function))
             pending += [(child, function) for child in reversed(self.children(operation))]
@@ -95,12 +92,9 @@ class MlirProgram(abc.ABC):
         parts: list[Part] = []
         numbers: dict[int, int] = {}
         for operation, function in found:
-            if operation is function:
+            if operation is function and (part := self._function(function)):
                 numbers[id(function)] = len(parts)
-                nbytes = len(str(function).encode())
-                parts.append(
-                    _part("function", f"@{self.symbol(function)}", nbytes, self._key(function))
-                )
+                parts.append(part)
             for weight in filter(None, map(self.weight, self.attributes(operation).values())):
                 owner = self.symbol(operation) or (
                     None if function is None else self.symbol(function)
@@ -110,15 +104,21 @@ class MlirProgram(abc.ABC):
                 parts.append(_part("weight", name, weight[1], key, numbers.get(id(function))))
         return whole, parts
 
-    def _key(self, function: Any) -> StructuralKey:
-        # A callee counts by its body. Anything else, such as a global, is this file's own.
+    def _function(self, function: Any) -> Part | None:
+        """Return a function as a part, unless it uses a value from outside itself."""
         used = free_vars(function)
-        own = [
-            (str(self.path), self.symbol(each))
-            for each in used
-            if not hasattr(each, "regions") or "function_type" not in self.attributes(each)
-        ]
-        return StructuralKey((function, own), map_free_vars=True, ignore={"name"})
+        if not all(hasattr(each, "regions") for each in used):
+            return None
+        # A callee counts by its body. Anything else, such as a global, is this file's own.
+        own = [(str(self.path), self.symbol(each)) for each in used if not self._is_function(each)]
+        key = StructuralKey((function, own), map_free_vars=True, ignore={"name"})
+        return _part("function", f"@{self.symbol(function)}", self.size(function), key)
+
+    def _is_function(self, operation: Any) -> bool:
+        return "function_type" in self.attributes(operation)
+
+    def size(self, function: Any) -> int:
+        return len(str(function).encode())
 
 
 def _part(kind: str, name: str, nbytes: int, key: StructuralKey, inside: int | None = None) -> Part:

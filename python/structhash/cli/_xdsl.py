@@ -74,6 +74,13 @@ class XdslProgram(MlirProgram):
         is_unregistered = isinstance(operation, builtin.UnregisteredOp)
         return next(hints, str(operation.op_name.data if is_unregistered else operation.name))
 
+    def size(self, function: Any) -> int:
+        try:
+            return super().size(function)
+        except Exception:  # A dialect's printer may rely on what was never verified.
+            Printer(stream := io.StringIO(), print_generic_format=True).print_op(function)
+            return len(stream.getvalue().encode())
+
     def deduplicate(self) -> list[Merge]:
         merges = [Merge("node", *map(self.place, pair)) for pair in passes.cse(self.root).report]
         for old, new in passes.dedup_functions(self.root).report:

@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import builtin, get_all_dialects
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Span
@@ -52,6 +52,7 @@ class ExactParser(Parser):
         self._text = text
         self._keys: dict[tuple[str, str], str] = {}
         self._hoisted: set[int] = set()
+        self._attributes: dict[str, Span[Any]] = {}
         self.operation_starts: list[int] = []
         """Where each operation that is being parsed starts, the innermost last."""
 
@@ -94,6 +95,25 @@ class ExactParser(Parser):
 
     def parse_operation(self) -> Operation:
         self.operation_starts.append(self.pos)
+        outer, self._attributes = self._attributes, {}
         operation = super().parse_operation()
+        # Some operations parse their attributes and then drop them.
+        for name, span in self._attributes.items():
+            if name not in operation.attributes and name not in operation.properties:
+                raise LossyError(span, f"{operation.name}, dropping its attribute {name}")
+        self._attributes = outer
         self.operation_starts.pop()
         return operation
+
+    def parse_optional_attr_dict(self) -> dict[str, Attribute]:
+        span, found = self._current_token.span, super().parse_optional_attr_dict()
+        self._attributes.update(dict.fromkeys(found, span))
+        return found
+
+    def parse_optional_attr_dict_with_reserved_attr_names(
+        self, *reserved: Any, **named: Any
+    ) -> Any:
+        span = self._current_token.span
+        found = super().parse_optional_attr_dict_with_reserved_attr_names(*reserved, **named)
+        self._attributes.update(dict.fromkeys(found.data if found else (), span))
+        return found
