@@ -55,6 +55,5 @@ def _weights(graph: Graph) -> list[tuple[str, Weight]]:
     held: list[tuple[str, object]] = [(each.value.label, each.default) for each in graph.inputs]
     held += [(each.value.label, each.tensor) for each in graph.initializers]
     for node in graph.listed:
-        name = next((value.label for value in node.outputs if value), node.label)
-        held += [(name, value) for value in node.attributes.values()]
+        held += [(node.result_label(), value) for value in node.attributes.values()]
     return [(name, weight) for name, value in held for weight in weights_in(value)]

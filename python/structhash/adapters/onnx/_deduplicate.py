@@ -174,8 +174,9 @@ def _results(step: Step) -> list[Value]:
 
 
 def _item(step: Step, nbytes: int) -> Item:
-    name = next((value.label for value in _results(step)), "")
-    return Item("weight" if isinstance(step, Initializer) else "node", name, nbytes)
+    if isinstance(step, Initializer):
+        return Item("weight", step.value.label, nbytes)
+    return Item("node", step.result_label(), nbytes)
 
 
 @functools.cache

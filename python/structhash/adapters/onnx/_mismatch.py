@@ -160,7 +160,7 @@ def _both(left: str, right: str) -> str:
 
 
 def _node_name(node: Node) -> str:
-    return node.label or next((value.label for value in node.outputs if value), "")
+    return node.label or node.result_label()
 
 
 def _operator(node: Node) -> str:

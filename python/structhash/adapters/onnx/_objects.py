@@ -74,10 +74,13 @@ class Objects:
         )
 
     def devices(self, node: ir.Node) -> Sequence[Any]:
-        return list(map(serde.serialize_node_device_configuration, node.device_configurations))
+        stored = node.device_configurations
+        return stored and list(map(serde.serialize_node_device_configuration, stored))
 
     def attribute(self, source: ir.Attr, read_graph: Callable[[Any], Graph]) -> object:
         match _messages.KINDS[source.type]:
+            case "INTS" if set(map(type, source.value)) <= {int}:
+                return tuple(source.value)
             case "INT" if type(source.value) is int:
                 return source.value
             case "TENSOR":
@@ -147,6 +150,8 @@ def _elements(tensor: Any) -> bytes | NDArray[Any]:
 
 def _rewire(graph: Graph, edits: Edits) -> None:
     for node in graph.listed:
+        if node in edits.removed:
+            continue
         for slot, value in enumerate(node.inputs):
             if value in edits.replaced:
                 node.source.replace_input_with(slot, edits.replaced[value].source)
@@ -170,12 +175,14 @@ def _rewire(graph: Graph, edits: Edits) -> None:
 
 
 def _remove(graph: Graph, edits: Edits) -> None:
-    for node in (node.source for node in graph.listed if node in edits.removed):
+    removed = [node for node in graph.listed if node in edits.removed]
+    for node in removed:
         # Values know their users, those inside a subgraph too.
-        for user in ir.traversal.RecursiveGraphIterator([node]):  # type: ignore[arg-type]
+        inner = (user for each in node.graphs for user in each.source.all_nodes())
+        for user in (node.source, *inner):
             for slot in range(len(user.inputs)):
                 user.replace_input_with(slot, None)
-        graph.source.remove(node)
+    graph.source.remove([node.source for node in removed])
     for initializer in graph.initializers:
         if initializer.value in edits.replaced:
             del graph.source.initializers[initializer.value.label]

@@ -6,11 +6,22 @@ from typing import Any
 
 from structhash._core import Program, dedup
 from structhash.adapters.onnx._reader import Body
-from structhash.adapters.onnx._terms import Function, Graph, Node, Purity, Sparse, Step, Value
+from structhash.adapters.onnx._terms import (
+    Function,
+    Graph,
+    Initializer,
+    Node,
+    Purity,
+    Sparse,
+    Step,
+    Value,
+)
 from structhash.adapters.onnx._weights import Weight, weights_in
 from structhash.ir import ssa
 
 _SAMPLED_FROM = 4096
+_NONE: Any = ()
+"""In place of an empty table, which costs more to build."""
 
 
 def stored_weights(graph: Graph) -> list[Weight]:
@@ -62,16 +73,15 @@ class _Describer:
         self.classes = _weight_classes([w for graph in graphs for w in stored_weights(graph)])
         self.values = {value: ssa.Value("") for graph in graphs for value in graph.values()}
         self.steps: list[Step] = []
+        self.opcodes: dict[object, str] = {}
+        """A short name for all of a node but its wiring and its attributes' values."""
         # Neither a name that something mentions nor a subgraph's borrowed output can change.
         self.pinned = {value for graph in graphs for value in graph.named.values()}
         for graph in graphs:
             self.pinned.update({each.value for each in graph.outputs}.intersection(graph.captures))
 
     def region(self, graph: Graph) -> ssa.Region:
-        operations = [
-            self._operation(each, ssa.CONSTANT, (), [each.value], self._plain(each.tensor), True)
-            for each in graph.initializers
-        ]
+        operations = [self._constant(each, each.value, each.tensor) for each in graph.initializers]
         operations += map(self._node, graph.listed)
         signature = (
             [(each.type, each.default is None) for each in graph.inputs],
@@ -90,21 +100,26 @@ class _Describer:
         )
         return ssa.Region([ssa.Block([self.values[i.value] for i in graph.inputs], operations)])
 
+    def _constant(self, step: Step, value: Value, tensor: Weight | Sparse) -> ssa.Operation:
+        return self._operation(step, ssa.CONSTANT, (), [value], (self._plain(tensor),), ())
+
     def _node(self, node: Node) -> ssa.Operation:
         inputs, outputs = [*filter(None, node.inputs)], [*filter(None, node.outputs)]
-        is_pure = node.purity is Purity.PURE
-        is_constant = (node.domain, node.op_type, len(outputs)) == ("", "Constant", 1)
-        has_more = inputs or node.devices or node.function or len(node.attributes) != 1
-        if is_constant and not has_more and (tensor := outputs[0].constant):
-            return self._operation(node, ssa.CONSTANT, (), outputs, self._plain(tensor), is_pure)
-        detail = (
+        if outputs and outputs[0].constant and len(node.attributes) == len(node.outputs) == 1:
+            has_more = inputs or node.devices or node.function or node.purity is not Purity.PURE
+            if not has_more:
+                return self._constant(node, outputs[0], outputs[0].constant)
+        has_gaps = len(inputs) + len(outputs) < len(node.inputs) + len(node.outputs)
+        head = (
             (node.domain, node.op_type, node.overload, node.opset, node.devices),
             node.function and self.functions[node.function],
-            tuple([value is None for value in node.inputs]),
-            tuple([value is None for value in node.outputs]),
-            tuple([(name, self._plain(value)) for name, value in node.attributes.items()]),
+            has_gaps and tuple(tuple(map(bool, slots)) for slots in (node.inputs, node.outputs)),
+            *node.attributes,
         )
-        return self._operation(node, "node", inputs, outputs, detail, is_pure)
+        opcode = self.opcodes.get(head) or self.opcodes.setdefault(head, str(len(self.opcodes)))
+        values = tuple(map(self._plain, node.attributes.values()))
+        regions = tuple(map(self.region, node.graphs))
+        return self._operation(node, opcode, inputs, outputs, values, regions)
 
     def _operation(
         self,
@@ -112,30 +127,36 @@ class _Describer:
         opcode: str,
         inputs: Iterable[Value],
         outputs: list[Value],
-        detail: object,
-        is_pure: bool,
+        attributes: tuple[object, ...],
+        regions: tuple[ssa.Region, ...],
     ) -> ssa.Operation:
-        regions = tuple(map(self.region, step.graphs)) if isinstance(step, Node) else ()
+        is_pure = isinstance(step, Initializer) or step.purity is Purity.PURE
         self.steps.append(step)
         return ssa.Operation(
             opcode,
-            [self.values[value] for value in inputs],
-            [self.values[value] for value in outputs],
-            properties={"value": detail},
+            tuple(map(self.values.__getitem__, inputs)),
+            tuple(map(self.values.__getitem__, outputs)),
+            properties={"value": attributes} if attributes else _NONE,
+            attributes=_NONE,
             regions=regions,
             effects=ssa.PURE if is_pure and self.pinned.isdisjoint(outputs) else ssa.ALLOCATES,
             location=len(self.steps) - 1,
         )
 
     def _plain(self, value: Any) -> object:
-        """Return an attribute with its tensors as numbers, and without its graphs."""
+        """Return an attribute with its tensors as numbers, and without its graphs.
+
+        No attribute holds `None`, so that marks them.
+        """
         match value:
+            case int() | bytes():
+                pass
             case Weight():
-                return {"tensor": self.classes[value]}
+                return None, self.classes[value]
             case Sparse():
-                return {"sparse": (value.shape, *map(self._plain, weights_in(value)))}
+                return None, value.shape, *map(self._plain, weights_in(value))
             case Graph():
-                return None
+                return None, None
             case (Weight() | Sparse() | Graph(), *_):
                 return tuple(map(self._plain, value))
         return value

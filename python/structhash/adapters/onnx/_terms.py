@@ -101,6 +101,13 @@ class Node:
     graphs: tuple[Graph, ...] = field(ignore=True, default=())
     purity: Purity = field(ignore=True, default=Purity.PURE)
 
+    def result_label(self) -> str:
+        """Return the name of its first output, which unlike its own is never missing or shared."""
+        for value in self.outputs:
+            if value is not None:
+                return value.label
+        return self.label
+
     def uses(self) -> list[Value]:
         captures = [value for graph in self.graphs for value in graph.captures]
         return [value for value in self.inputs if value is not None] + captures
