@@ -18,6 +18,7 @@ import structhash as sh
 from iree.compiler import ir as iree_ir
 from onnx_runs import parse, run
 from onnx_variants import disguised
+from structhash.adapters.onnx import deduplicate
 from structhash.cli import main
 
 PARSERS = pytest.mark.parametrize("parser", ["xdsl", "iree"])
@@ -359,3 +360,30 @@ def test_colour_and_progress_are_only_for_a_terminal(command):
     os.close(reader)
     os.close(terminal)
     assert b"Comparing" in shown and b"\x1b[31m  left:" in shown
+
+
+def test_large_weights_stay_in_the_file_and_are_written_back_whole(command):
+    made = model(1)
+    for number, value in enumerate([1, 2, 1, 3]):
+        array = np.arange(9000 + number % 2, dtype=np.float32) * value
+        made.graph.initializer.append(onnx.numpy_helper.from_array(array, f"large{number}"))
+    made.graph.initializer[-1].doc_string = "After its data."
+    onnx.save(made, "a.onnx")
+    assert command("hash a.onnx")[1].startswith(sh.fingerprint(made).hex())
+    whole = Path("a.onnx").read_bytes()
+    for size in range(1, len(whole) - 40, 1999):
+        Path("cut.onnx").write_bytes(whole[:size])
+        assert command("hash cut.onnx")[0] == 2
+    assert command("dedup a.onnx -o a.onnx")[0] == 0
+    assert Path("a.onnx").read_bytes() == deduplicate(made).module.SerializeToString()
+    assert [each.name for each in made.graph.initializer] == ["w0", "large0", "large1", "large3"]
+
+
+def test_onnx_is_imported_only_as_far_as_a_model_needs(command):
+    made = model(1, 1)
+    onnx.save(made, "plain.onnx")
+    made.graph.initializer.append(onnx.helper.make_tensor("k", onnx.TensorProto.BFLOAT16, [], [2]))
+    onnx.save(made, "bfloat.onnx")
+    absent = "sys.modules.update(ml_dtypes=None, onnx_ir=None)"
+    assert process("dedup", "plain.onnx", "-o", "out.onnx", before=absent).returncode == 0
+    assert process("hash", "bfloat.onnx").stdout.startswith(sh.fingerprint(made).hex())

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
+from structhash.cli._light_onnx import import_onnx_lightly
 from structhash.cli._terminal import Progress
 
 SUFFIXES = (".onnx", ".mlir")
@@ -87,6 +88,7 @@ def load(name: str, parser: str) -> Program:
     try:
         with blaming(name):
             if extra == "onnx":
+                import_onnx_lightly()
                 from structhash.cli._onnx import OnnxProgram
 
                 return OnnxProgram(Path(name))

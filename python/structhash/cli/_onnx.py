@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 
 from structhash._core import StructuralKey
-from structhash.adapters.onnx import deduplicate, load, save
+from structhash.adapters.onnx import deduplicate, save
+from structhash.adapters.onnx._files import load_in_place
 from structhash.adapters.onnx._protos import Protos
 from structhash.adapters.onnx._roots import Root, translate_model
 from structhash.adapters.onnx._terms import Graph
@@ -18,7 +19,7 @@ class OnnxProgram:
     is_slow_to_load = False
 
     def __init__(self, path: Path) -> None:
-        self.model = load(path)
+        self.model = load_in_place(path)
         # Now, so that a fault is told with the name of its file.
         self._reader, self._term = translate_model(self.model)
 

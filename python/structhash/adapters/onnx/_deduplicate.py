@@ -3,7 +3,7 @@
 import functools
 from typing import NamedTuple
 
-import onnx
+from onnx.onnx_cpp2py_export import defs
 
 from structhash._core import dedup
 from structhash.adapters.onnx._frontend import Edits
@@ -183,5 +183,5 @@ def _item(step: Step, nbytes: int) -> Item:
 def _identity_types(opset: int | None) -> frozenset[str]:
     if not opset:
         return frozenset()
-    [constraint] = onnx.defs.get_schema("Identity", opset).type_constraints
+    [constraint] = defs.get_schema("Identity", opset).type_constraints
     return frozenset(constraint.allowed_type_strs)

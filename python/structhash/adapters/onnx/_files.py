@@ -7,13 +7,14 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from structhash._atomic import creating, replacing
 from structhash._core import map_file
+from structhash.adapters.onnx import _wire
 from structhash.adapters.onnx._protos import Protos
 from structhash.adapters.onnx._roots import ModelFile, read_model
 from structhash.adapters.onnx._weights import Weight
@@ -32,17 +33,30 @@ def load(path: str | os.PathLike[str]) -> ModelFile:
 
     Raises `ValueError` if the file is not a whole ONNX model.
     """
+    return _load(path, lambda stored: (stored, {}))
+
+
+def load_in_place(path: Path) -> ModelFile:
+    """Like `load`, but large initializers stay in the file, so `proto` is not for other code."""
+    # Windows cannot replace a file that is mapped.
+    return load(path) if os.name == "nt" else _load(path, _wire.take_out)
+
+
+def _load(
+    path: str | os.PathLike[str], split: Callable[[memoryview], tuple[Any, dict[int, memoryview]]]
+) -> ModelFile:
     with open(path, "rb") as file:
-        stored = map_file(os.fspath(path)).data if os.path.isfile(path) else file.read()
+        stored = memoryview(map_file(os.fspath(path)).data if os.path.isfile(path) else file.read())
     if not stored:
         raise ValueError("the file is empty; export or download the model again")
     if stored[: len(_LFS_POINTER)] == _LFS_POINTER:
         raise ValueError("the file is a Git LFS pointer; fetch the model with `git lfs pull`")
-    proto = onnx.ModelProto()
-    with contextlib.suppress(DecodeError):
-        proto.ParseFromString(stored)  # type: ignore[arg-type]
+    with contextlib.suppress(DecodeError, ValueError):
+        rest, taken = split(stored)
+        proto = onnx.ModelProto.FromString(rest)
         if proto.HasField("graph") and proto.ir_version:
-            return ModelFile(proto, Path(path).absolute())
+            left = [(proto.graph.initializer[position], raw) for position, raw in taken.items()]
+            return ModelFile(proto, Path(path).absolute(), {id(each[0]): each for each in left})
     raise ValueError(
         "the file is not an ONNX model, or is cut short; export or download the model again"
     )
@@ -80,7 +94,9 @@ def save(
         if is_in_place or Path(os.path.realpath(file)) not in inputs
     ]
     with _moved(frontend.external, target, progress) as data, replacing(target) as output:
-        output.write(model.proto.SerializeToString())
+        left = (model._left_in_file.get(id(each)) for each in model.proto.graph.initializer)
+        taken = [each and each[1] for each in left]
+        output.writelines(_wire.put_back(model.proto.SerializeToString(), taken))
     model.path = target
     for file in earlier:
         if not any(_mentions(other, file) for other in [target, *target.parent.glob("*.onnx")]):

@@ -33,6 +33,12 @@ _TYPED_FIELDS = {
     "uint64_data": "<u8",
     "string_data": "O",
 }
+_FIELD_OF_TYPE = {
+    **dict.fromkeys(("float", "complex64"), "float_data"),
+    **dict.fromkeys(("double", "complex128"), "double_data"),
+    **dict.fromkeys(("uint32", "uint64"), "uint64_data"),
+    **{"int64": "int64_data", "string": "string_data"},
+}
 
 
 def whole(message: _M) -> _M:
@@ -134,16 +140,19 @@ def _nan_text(bits: int) -> str:
     return f"nan {bits:#010x}"
 
 
-def embedded(tensor: onnx.TensorProto) -> bytes | NDArray[Any]:
-    """Return a tensor's data as `raw_data` would hold it, or an array of its strings."""
+def embedded(tensor: onnx.TensorProto, raw: memoryview | None) -> bytes | NDArray[Any]:
+    """Return a tensor's data as `raw_data` would hold it, or an array of its strings.
+
+    `raw` is its `raw_data`, if that was left in the file.
+    """
     name = type_name(tensor.data_type)
-    expected = onnx.helper.tensor_dtype_to_field(tensor.data_type)
+    expected = _FIELD_OF_TYPE.get(name, "int32_data")
     is_raw = tensor.HasField("raw_data") and name != "string"
     used = [field for field in _TYPED_FIELDS if getattr(tensor, field)]
     if is_raw and not used:
-        return tensor.raw_data
-    if tensor.raw_data or used not in ([], [expected]):
-        found = " and ".join(["raw_data"] * bool(tensor.raw_data) + used)
+        return tensor.raw_data if raw is None else np.frombuffer(raw, np.uint8)
+    if (has_raw := bool(raw or tensor.raw_data)) or used not in ([], [expected]):
+        found = " and ".join(["raw_data"] * has_raw + used)
         raise UnreadableError(
             f"the {name} tensor {tensor.name!r} has {found}; keep its data in {expected} alone"
         )

@@ -5,7 +5,7 @@ Going through `onnx_ir` would drop sparse initializers and make zeros of missing
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import onnx
 
@@ -17,14 +17,20 @@ from structhash.adapters.onnx._messages import type_text, unique, whole
 from structhash.adapters.onnx._terms import Graph, Sparse, Value
 from structhash.adapters.onnx._weights import Weight
 
+LeftInFile: TypeAlias = dict[int, tuple[onnx.TensorProto, memoryview]]
+"""Tensors and the `raw_data` that was not parsed, by each tensor's `id`."""
+
 _UNDECLARED = onnx.TypeProto()
 
 
 class Protos:
     """The frontend for protobufs. `folder` is where their external data is, if that is known."""
 
-    def __init__(self, folder: Folder | None = None) -> None:
+    def __init__(
+        self, folder: Folder | None = None, left_in_file: LeftInFile | None = None
+    ) -> None:
         self.folder = folder
+        self.left_in_file = left_in_file or {}
         self.external: list[tuple[onnx.TensorProto, Weight]] = []
 
     def header(self, model: onnx.ModelProto) -> Header:
@@ -104,9 +110,9 @@ class Protos:
         if source.HasField("segment"):
             raise UnreadableError(f"the tensor {name!r} is only a segment; store it whole")
         if source.data_location != onnx.TensorProto.EXTERNAL:
-            return Weight(
-                name, source.data_type, source.dims[:], lambda: _messages.embedded(source)
-            )
+            _, raw = self.left_in_file.get(id(source), (source, None))
+            fetch = functools.partial(_messages.embedded, source, raw)
+            return Weight(name, source.data_type, source.dims[:], fetch)
         entries = unique(((e.key, e.value) for e in source.external_data), "the external data key")
         location = entries.get("location", "")
         if self.folder is None:

@@ -2,7 +2,7 @@
 
 import functools
 
-import onnx
+from onnx.onnx_cpp2py_export import defs
 
 from structhash.adapters.onnx._terms import Node, Purity
 
@@ -45,8 +45,8 @@ def _is_inference(dropout: Node) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _listing(domain: str, op_type: str, opset: int) -> Purity:
-    _, newest = onnx.defs.C.schema_version_map().get(domain, (0, 0))
-    if not 0 < opset <= newest or not onnx.defs.has(op_type, opset, domain):
+    _, newest = defs.schema_version_map().get(domain, (0, 0))
+    if not 0 < opset <= newest or not defs.has_schema(op_type, opset, domain):
         return Purity.UNLISTED
-    has_seed = "seed" in onnx.defs.get_schema(op_type, opset, domain).attributes
+    has_seed = "seed" in defs.get_schema(op_type, opset, domain).attributes
     return Purity.UNLISTED if has_seed and op_type != "Dropout" else Purity.PURE

@@ -16,7 +16,7 @@ from structhash._registry import Roles
 from structhash.adapters.onnx._external import Folder
 from structhash.adapters.onnx._frontend import Frontend
 from structhash.adapters.onnx._order import put_in_order
-from structhash.adapters.onnx._protos import Protos
+from structhash.adapters.onnx._protos import LeftInFile, Protos
 from structhash.adapters.onnx._reader import Reader, serialized
 from structhash.adapters.onnx._terms import Graph, Main, Model
 from structhash.adapters.onnx._weights import Weight
@@ -28,6 +28,7 @@ class ModelFile:
 
     proto: onnx.ModelProto
     path: Path
+    _left_in_file: LeftInFile = dataclasses.field(default_factory=dict)
 
     def folder(self) -> Folder:
         # A cache may link both the model and its data to files in one other folder.
@@ -92,7 +93,7 @@ def plan_for_class(cls: type) -> tuple[str, object] | None:
 def frontend_of(root: Any) -> tuple[Frontend, Any]:
     """Return how to read a root, and the object to read."""
     if isinstance(root, ModelFile):
-        return Protos(root.folder()), root.proto
+        return Protos(root.folder(), root._left_in_file), root.proto
     if type(root) in _PROTO_KINDS:
         return Protos(), root
     from structhash.adapters.onnx._objects import Objects

@@ -1,5 +1,6 @@
 """Tensors, however they are stored."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -20,9 +21,10 @@ BITS = {
 """The element types that take less than a byte."""
 
 _NAMES = {number: name.lower() for name, number in onnx.TensorProto.DataType.items() if number}
-_DTYPES = {
-    name: onnx.helper.tensor_dtype_to_np_dtype(number).newbyteorder("<")
-    for number, name in _NAMES.items()
+_NUMPY_NAMES = {
+    **{name: name for name in ("bool", "float16", "complex64", "complex128")},
+    **{f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    **{"float": "float32", "double": "float64", "string": "object"},
 }
 _SAMPLES = 16
 
@@ -35,8 +37,12 @@ def type_name(data_type: int) -> str:
     return _NAMES[data_type]
 
 
+@functools.cache
 def dtype_of(name: str) -> np.dtype[Any]:
-    return _DTYPES[name]
+    if name in _NUMPY_NAMES:
+        return np.dtype(_NUMPY_NAMES[name]).newbyteorder("<")
+    # This imports ml_dtypes, which takes longer than reading most models.
+    return onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(name.upper()))
 
 
 class Weight:
@@ -59,7 +65,7 @@ class Weight:
         if self.shape and min(self.shape) < 0:
             raise UnreadableError(f"the tensor {label!r} has the shape {list(self.shape)}")
         self._fetch = fetch
-        bits = BITS.get(self.type) or 8 * _DTYPES[self.type].itemsize
+        bits = BITS.get(self.type) or 8 * dtype_of(self.type).itemsize
         self.nbytes = (math.prod(self.shape) * bits + 7) // 8
         if self.type == "string":
             self.nbytes = sum(map(len, self.elements()[0].flat))
@@ -76,7 +82,7 @@ class Weight:
         if self.type in BITS:
             return array, is_frozen
         if array.dtype == np.uint8:
-            array = array.view(_DTYPES[self.type])
+            array = array.view(dtype_of(self.type))
         return array.reshape(self.shape), is_frozen
 
     def require(self, found: int, needed: int, unit: str) -> None:
@@ -92,7 +98,7 @@ class Weight:
             array, is_frozen = self.elements()
         else:
             is_packed = self.type in BITS
-            zero = np.zeros((), np.uint8 if is_packed else _DTYPES[self.type])
+            zero = np.zeros((), np.uint8 if is_packed else dtype_of(self.type))
             shape = (self.nbytes,) if is_packed else self.shape
             array, is_frozen = np.ndarray(shape, zero.dtype, zero, 0, (0,) * len(shape)), True
         if self.type not in BITS:
