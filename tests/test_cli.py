@@ -190,6 +190,14 @@ def test_dups_of_onnx(command, monkeypatch, hashes_collide):
     assert command("dups in/d.onnx") == (0, "No duplicates in 1 file.\n", "")
 
 
+def test_dups_lists_the_largest_groups_unless_asked_for_all(command):
+    onnx.save(model(*[*range(25)] * 2, *[0] * 8), "a.onnx")
+    shown = command("dups a.onnx")[1]
+    assert shown.startswith("10 equal weights") and "  and 4 more" in shown
+    assert "and 5 smaller groups" in shown and "25 groups of duplicates" in shown
+    assert command("dups --all a.onnx")[1].count("  a.onnx: w") == 58
+
+
 @PARSERS
 def test_dups_of_mlir(command, parser):
     reads = "func.func @{0}() -> memref<2xi32> {{\n%0 = memref.get_global @{1} : memref<2xi32>\n"

@@ -75,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     dups.add_argument("paths", metavar="PATH", nargs="+", help="a file, or a folder to search")
     dups.add_argument(
-        "--all", action="store_true", help="also list weights that would save under 1 kB"
+        "--all", action="store_true", help="list every group and member, not just the first"
     )
     dedup = command(
         "dedup",

@@ -24,7 +24,7 @@ from structhash.cli._terminal import (
     size_text,
 )
 
-_SMALL = 1000
+_GROUPS_SHOWN, _MEMBERS_SHOWN = 20, 6
 
 
 class Member(NamedTuple):
@@ -171,15 +171,14 @@ def dups(options: argparse.Namespace) -> int:
     return 2 if errors else 0
 
 
-def _print_groups(groups: list[Group], has_small: bool) -> None:
-    unlisted = 0
-    for group in groups:
-        if group.kind == "weight" and group.saving < _SMALL and not has_small:
-            unlisted += 1
-            continue
+def _print_groups(groups: list[Group], is_whole: bool) -> None:
+    most_groups, most_members = (None, None) if is_whole else (_GROUPS_SHOWN, _MEMBERS_SHOWN)
+    for group in groups[:most_groups]:
         copies = counted(len(group.members), f"equal {group.kind}")
         print(paint(f"{copies}, {size_text(group.saving)} to save", BOLD))
-        for member in group.members:
+        for member in (shown := group.members[:most_members]):
             print("  " + printable(": ".join(filter(None, member))))
-    if unlisted:
-        print(f"{counted(unlisted, 'group')} of weights would save under 1 kB each; see --all.")
+        if len(shown) < len(group.members):
+            print(f"  and {len(group.members) - len(shown):,} more; --all lists them")
+    if unlisted := groups[len(groups[:most_groups]) :]:
+        print(f"and {counted(len(unlisted), 'smaller group')}; --all lists them")
