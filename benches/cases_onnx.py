@@ -60,7 +60,7 @@ def dedup_rows(path: Path, repeats: int, target: float | str = 2) -> Iterator[Ro
     hashed = functools.partial(their_dedup, initializers=common.DeduplicateHashedInitializersPass)
     for work, peer, their_work in (
         ("deduplicate", "onnx-ir's passes", their_dedup),
-        ("deduplicate", "onnx-ir's hashed passes", hashed),
+        ("deduplicate, again", "onnx-ir's hashed passes", hashed),
     ):
         times = race(Call(deduplicate, objects), Call(their_work, objects), repeats)
         yield Row(work, peer, times, target)
@@ -104,6 +104,12 @@ def minilm() -> Iterator[Row]:
     yield Row("`structhash hash`", "a script with SHA-256", times)
     times = race(process(*COMMAND, "diff", path, path), script(PROTO_EQUAL, path, path), 3)
     yield Row("`structhash diff`", "a script with `==`", times)
+
+
+def untuned(repository: str, file: str) -> Iterator[Row]:
+    path = Path(hf_hub_download(repository, file))
+    yield next(dedup_rows(path, 3))
+    yield next(proto_rows(onnx.load(path), ""))
 
 
 def layers(weights: list[onnx.TensorProto]) -> onnx.ModelProto:
@@ -221,6 +227,10 @@ def mlir_command(count: int) -> Iterator[Row]:
 
 def cases(quick: bool) -> Iterator[Case]:
     yield Case("ONNX MiniLM", minilm)
+    quantized = "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"
+    yield Case("ONNX MiniLM, quantized", functools.partial(untuned, *quantized))
+    voice = "rhasspy/piper-voices", "en/en_US/john/medium/en_US-john-medium.onnx"
+    yield Case("ONNX Piper voice, 6,423 nodes", functools.partial(untuned, *voice))
     for count in (5_000, 50_000)[: 2 - quick]:
         yield Case(f"ONNX, {count:,} nodes with tiny weights", functools.partial(long_graph, count))
     if not quick:

@@ -139,15 +139,15 @@ def test_a_name_that_a_subgraph_hides_is_not_used_there():
     assert operators(result)[:3] == ["Neg", "If", "Identity"]
 
 
-def test_the_report_names_what_went_and_its_size():
+def test_the_report_names_what_went():
     model = parse(
         f"{HEAD} <float[2] v = {{1, 2}}, float[2] w = {{1, 2}}, float[2] u = {{1, 2}}> "
         "{ a = Add(x, v) b = Add(x, w) z = Sum(a, b, u) }"
     )
     model.graph.quantization_annotation.add(tensor_name="u")
     assert list(deduplicate(model).report) == [
-        (Item("weight", "w", 8), Item("weight", "v", 8)),
-        (Item("node", "b", 0), Item("node", "a", 0)),
+        (Item("weight", "w"), Item("weight", "v")),
+        (Item("node", "b"), Item("node", "a")),
     ]
 
 

@@ -20,7 +20,6 @@ from structhash.adapters.onnx._terms import (
     Value,
     is_runtimes_own,
 )
-from structhash.adapters.onnx._weights import weights_in
 from structhash.passes._report import Change, Report, Result, Root
 
 
@@ -31,8 +30,6 @@ class Item(NamedTuple):
     """`"weight"`, `"node"` or `"function"`."""
     name: str
     """A weight's or function's name, or that of a node's first output."""
-    nbytes: int
-    """The size of the tensors that went with it."""
 
 
 def deduplicate(model: Root) -> Result[Root]:
@@ -51,11 +48,11 @@ def deduplicate(model: Root) -> Result[Root]:
     while True:
         reader, source, _ = read_model(model)
         plan = _Plan(reader)
-        if plan.changes:
+        if plan.merges:
             reader.frontend.apply(source, plan.edits)
-        changes += plan.changes
+        changes += [Change(_item(old), _item(new)) for old, new in plan.merges]
         # Merges inside two functions can make them equal, and then their calls.
-        if not plan.changes or len(reader.functions) < 2:
+        if not plan.merges or len(reader.functions) < 2:
             return Result(model, Report.of(changes))
 
 
@@ -72,8 +69,7 @@ def function_firsts(reader: Reader) -> dict[Function, Function]:
 class _Plan:
     def __init__(self, reader: Reader) -> None:
         self.edits = Edits()
-        self.changes: list[Change] = []
-        self._counted: set[Step] = set()
+        self.merges: list[tuple[Step | Function, Step | Function]] = []
         self._inner_names: dict[Graph, set[str]] = {}
 
         for key, body in reader.bodies.items():
@@ -83,9 +79,7 @@ class _Plan:
         for key, function in reader.functions.items():
             if (kept := firsts[function]) is not function:
                 self.edits.functions.add(key)
-                nbytes = self._take_bytes(function.body)
-                old, new = (Item("function", each.label, nbytes) for each in (function, kept))
-                self.changes.append(Change(old, new))
+                self.merges.append((function, kept))
         bodies = [body for key, body in reader.bodies.items() if key not in self.edits.functions]
         for call in (call for body in bodies for call in body.calls):
             if call.function and firsts[call.function] is not call.function:
@@ -119,9 +113,23 @@ class _Plan:
         graph, home = self._homes[repeat], self._homes[first]
         if self._enclosures[graph] is not self._enclosures[home]:
             return
-        pairs = list(zip(_results(repeat), _results(first), strict=True))
-        heirs, copies, shadowed = {}, [], self._names_inside(home)
-        for old, new in pairs:
+        pairs = dict(zip(_results(repeat), _results(first), strict=True))
+        shadowed = self._names_inside(home)
+        is_plain = not shadowed and self._output_types.keys().isdisjoint(pairs)
+        if not is_plain and not self._keep_names(repeat, first, pairs, shadowed):
+            return
+        self.edits.replaced.update(pairs)
+        if isinstance(repeat, Node):
+            self.edits.removed.add(repeat)
+        self.merges.append((repeat, first))
+
+    def _keep_names(
+        self, repeat: Step, first: Step, pairs: dict[Value, Value], shadowed: set[str]
+    ) -> bool:
+        """Plan how the graph keeps its outputs, if it can and no subgraph hides what is kept."""
+        graph, home = self._homes[repeat], self._homes[first]
+        heirs, copies = {}, []
+        for old, new in pairs.items():
             if old in self._output_types:
                 is_free = new not in self._output_types and new not in self.edits.heirs
                 is_near = graph is home and isinstance(first, Node)
@@ -129,17 +137,13 @@ class _Plan:
                     heirs[new] = old
                     continue
                 if not self._can_copy(repeat, old):
-                    return
+                    return False
                 copies.append(old)
             if self.edits.heirs.get(new, new).label in shadowed:
-                return
-        self.edits.replaced.update(pairs)
+                return False
         self.edits.heirs.update(heirs)
         self.edits.copies.update(copies)
-        if isinstance(repeat, Node):
-            self.edits.removed.add(repeat)
-        nbytes = self._take_bytes(repeat)
-        self.changes.append(Change(_item(repeat, nbytes), _item(first, nbytes)))
+        return True
 
     def _can_copy(self, repeat: Step, output: Value) -> bool:
         """Whether an `Identity` can stand in for the node that makes an output, and is less."""
@@ -157,26 +161,17 @@ class _Plan:
                 names.update(self._names_inside(inner))
         return self._inner_names[graph]
 
-    def _take_bytes(self, part: Step | Graph) -> int:
-        """Return the size of the tensors in a part, but for those that were counted before."""
-        if isinstance(part, Graph):
-            return sum(map(self._take_bytes, part.steps()))
-        if part in self._counted:
-            return 0
-        self._counted.add(part)
-        held = [part.tensor] if isinstance(part, Initializer) else [*part.attributes.values()]
-        inside = sum(map(self._take_bytes, part.graphs)) if isinstance(part, Node) else 0
-        return inside + sum(weight.nbytes for value in held for weight in weights_in(value))
-
 
 def _results(step: Step) -> list[Value]:
     return [step.value] if isinstance(step, Initializer) else [*filter(None, step.outputs)]
 
 
-def _item(step: Step, nbytes: int) -> Item:
-    if isinstance(step, Initializer):
-        return Item("weight", step.value.label, nbytes)
-    return Item("node", step.result_label(), nbytes)
+def _item(part: Step | Function) -> Item:
+    if isinstance(part, Node):
+        return Item("node", part.result_label())
+    if isinstance(part, Initializer):
+        return Item("weight", part.value.label)
+    return Item("function", part.label)
 
 
 @functools.cache

@@ -146,12 +146,12 @@ def embedded(tensor: onnx.TensorProto, raw: memoryview | None) -> bytes | NDArra
     `raw` is its `raw_data`, if that was left in the file.
     """
     name = type_name(tensor.data_type)
+    fields = {described.name: value for described, value in tensor.ListFields()}
+    if "raw_data" in fields and name != "string" and fields.keys().isdisjoint(_TYPED_FIELDS):
+        return fields["raw_data"] if raw is None else np.frombuffer(raw, np.uint8)
     expected = _FIELD_OF_TYPE.get(name, "int32_data")
-    is_raw = tensor.HasField("raw_data") and name != "string"
-    used = [field for field in _TYPED_FIELDS if getattr(tensor, field)]
-    if is_raw and not used:
-        return tensor.raw_data if raw is None else np.frombuffer(raw, np.uint8)
-    if (has_raw := bool(raw or tensor.raw_data)) or used not in ([], [expected]):
+    used = [field for field in _TYPED_FIELDS if field in fields]
+    if (has_raw := bool(raw or fields.get("raw_data"))) or used not in ([], [expected]):
         found = " and ".join(["raw_data"] * has_raw + used)
         raise UnreadableError(
             f"the {name} tensor {tensor.name!r} has {found}; keep its data in {expected} alone"

@@ -150,14 +150,15 @@ def _elements(tensor: Any) -> bytes | NDArray[Any]:
 
 def _rewire(graph: Graph, edits: Edits) -> None:
     for node in graph.listed:
-        if node in edits.removed:
+        if node in edits.removed or edits.replaced.keys().isdisjoint(node.inputs):
             continue
         for slot, value in enumerate(node.inputs):
             if value in edits.replaced:
                 node.source.replace_input_with(slot, edits.replaced[value].source)
     successors = {}
-    for node in (node for node in graph.listed if node in edits.removed):
-        for value in (made for made in node.outputs if made in edits.replaced):
+    outputs = {output.value for output in graph.outputs}
+    for node in (node for node in graph.listed if not outputs.isdisjoint(node.outputs)):
+        for value in (v for v in node.outputs if v in outputs and v in edits.replaced):
             successor = kept = edits.replaced[value].source
             if value in edits.copies:
                 copy = ir.node("Identity", [kept], outputs=[ir.Value(name=value.label)])
@@ -178,8 +179,8 @@ def _remove(graph: Graph, edits: Edits) -> None:
     removed = [node for node in graph.listed if node in edits.removed]
     for node in removed:
         # Values know their users, those inside a subgraph too.
-        inner = (user for each in node.graphs for user in each.source.all_nodes())
-        for user in (node.source, *inner):
+        inner = [user for each in node.graphs for user in each.source.all_nodes()]
+        for user in (node.source, *inner) if node.inputs or inner else ():
             for slot in range(len(user.inputs)):
                 user.replace_input_with(slot, None)
     graph.source.remove([node.source for node in removed])

@@ -170,7 +170,7 @@ class Reader:
             else:
                 initializers.append(Initializer(define(key), tensor))
                 scope.all[key].constant = tensor if isinstance(tensor, Weight) else None
-        scope.passed = dict(scope.all)
+        scope.passed = {key: value for key, value in scope.all.items() if key != ""}
 
         stored = [(node, *self.frontend.node(node)) for node in parts.nodes]
         made = [[define(key) if key != "" else None for key in each[2]] for each in stored]
@@ -223,10 +223,12 @@ class Reader:
         scope: _Scope,
     ) -> Node:
         domain, op_type, overload = plain_domain(source.domain), source.op_type, source.overload
-        inputs = [self._find(key, scope) if key != "" else None for key in used]
+        inputs = list(map(scope.passed.get, used))
+        if None in inputs:
+            inputs = [self._find(key, scope) if key != "" else None for key in used]
         opset = body.opsets.get(domain) if opset is None else opset
-        node = Node(op_type, domain, overload, opset, inputs, outputs, {}, ())
-        node.label, node.source = source.name or "", source
+        label = source.name or ""
+        node = Node(op_type, domain, overload, opset, inputs, outputs, {}, (), label, source)
         if attributes:
             graphs: list[Graph] = []
 
@@ -279,7 +281,7 @@ class Reader:
 
     def _attributes(self, stored: Iterable[Any], read_graph: Any) -> dict[str, Any]:
         """Return the attributes by name. They are read in that order, and so are their graphs."""
-        by_name = unique(((each.name, each) for each in stored), "the attribute")
+        by_name = unique([(each.name, each) for each in stored], "the attribute")
         attributes: dict[str, Any] = {}
         for name in sorted(by_name, key=str):
             attribute = by_name[name]

@@ -1,6 +1,7 @@
 """Asks the core which initializers and nodes of a model repeat an earlier one."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -16,10 +17,9 @@ from structhash.adapters.onnx._terms import (
     Step,
     Value,
 )
-from structhash.adapters.onnx._weights import Weight, weights_in
+from structhash.adapters.onnx._weights import SMALL, Weight, weights_in
 from structhash.ir import ssa
 
-_SAMPLED_FROM = 4096
 _NONE: Any = ()
 """In place of an empty table, which costs more to build."""
 
@@ -42,9 +42,9 @@ def _weight_classes(weights: list[Weight]) -> dict[Weight, int]:
 
     classes = {weight: number for number, weight in enumerate(weights)}
     for alike in split(weights, lambda weight: (weight.type, weight.shape)):
-        is_large = alike[0].nbytes >= _SAMPLED_FROM
+        is_large = alike[0].nbytes >= SMALL
         for tied in split(alike, Weight.sample) if is_large else [alike]:
-            for equal in split(tied, Weight.content):
+            for equal in split(tied, Weight.cheapest_content):
                 classes.update(dict.fromkeys(equal, classes[equal[0]]))
     return classes
 
@@ -59,6 +59,7 @@ def find_repeats(bodies: list[Body], functions: dict[Function, int]) -> list[tup
     ]
     program = Program(ssa.Region([ssa.Block((), holders)]))
 
+    @functools.cache
     def step(index: int) -> Step:
         return describer.steps[int(program.operation(index).location)]
 
@@ -148,9 +149,9 @@ class _Describer:
 
         No attribute holds `None`, so that marks them.
         """
+        if type(value) is int:
+            return value
         match value:
-            case int() | bytes():
-                pass
             case Weight():
                 return None, self.classes[value]
             case Sparse():

@@ -93,11 +93,11 @@ class Node:
     attributes: dict[str, Any]
     """Strings are `bytes`. A `str` spells what Python has no exact value for, such as a type."""
     devices: tuple[bytes, ...]
+    label: str = field(ignore=True)
+    source: Any = field(ignore=True)
     function: Function | None = None
     output_types: tuple[str, ...] = ()
     """For a custom operator, whose kernel they may choose."""
-    label: str = field(ignore=True, default="")
-    source: Any = field(ignore=True, default=None)
     graphs: tuple[Graph, ...] = field(ignore=True, default=())
     purity: Purity = field(ignore=True, default=Purity.PURE)
 

@@ -26,6 +26,8 @@ _NUMPY_NAMES = {
     **{f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
     **{"float": "float32", "double": "float64", "string": "object"},
 }
+SMALL = 4096
+"""Under this many bytes, a tensor costs less to copy than to make an array of."""
 _SAMPLES = 16
 
 
@@ -45,6 +47,12 @@ def dtype_of(name: str) -> np.dtype[Any]:
     return onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(name.upper()))
 
 
+@functools.cache
+def _type_and_bits(data_type: int) -> tuple[str, int]:
+    name = type_name(data_type)
+    return name, BITS.get(name) or 8 * dtype_of(name).itemsize
+
+
 class Weight:
     """A tensor that is fetched only when its content is needed, since protobuf copies it.
 
@@ -61,11 +69,10 @@ class Weight:
         shape: Iterable[int],
         fetch: Callable[[], bytes | NDArray[Any]],
     ) -> None:
-        self.label, self.type, self.shape = label, type_name(data_type), tuple(shape)
+        self.label, self.shape, self._fetch = label, tuple(shape), fetch
+        self.type, bits = _type_and_bits(data_type)
         if self.shape and min(self.shape) < 0:
             raise UnreadableError(f"the tensor {label!r} has the shape {list(self.shape)}")
-        self._fetch = fetch
-        bits = BITS.get(self.type) or 8 * dtype_of(self.type).itemsize
         self.nbytes = (math.prod(self.shape) * bits + 7) // 8
         if self.type == "string":
             self.nbytes = sum(map(len, self.elements()[0].flat))
@@ -107,6 +114,14 @@ class Weight:
         tail = array[-1:] & np.uint8((1 << used) - 1)
         return Packed(self.type, self.shape, _lent(array[:-1], is_frozen), tail)
 
+    def cheapest_content(self) -> object:
+        """Like `content`, but only for comparing it with others of its type and shape."""
+        if self.nbytes >= SMALL or self.type in BITS or self.type == "string":
+            return self.content()
+        stored = self._fetch()
+        is_whole = isinstance(stored, bytes) and len(stored) == self.nbytes
+        return stored if is_whole else self.elements()[0].astype(dtype_of(self.type)).tobytes()
+
     def sample(self) -> object:
         """Return a few elements. The last is left out, as it may hold padding."""
         array, _ = self.elements()
@@ -133,4 +148,6 @@ def weights_in(value: object) -> list[Weight]:
         return [value]
     if isinstance(value, Sparse):
         return [value.indices, value.values]
-    return [w for item in value for w in weights_in(item)] if isinstance(value, tuple) else []
+    if isinstance(value, tuple) and isinstance(value[0], Weight | Sparse):
+        return [weight for item in value for weight in weights_in(item)]
+    return []
