@@ -1,6 +1,5 @@
 """The protobuf messages that hold no graph: types, plain attributes and embedded tensors."""
 
-import struct
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -120,15 +119,10 @@ def plain_value(attribute: onnx.AttributeProto, kind: str, stored: Any) -> objec
         case "FLOAT" if stored == stored:
             return stored
         case "FLOAT":
-            # A signalling NaN does not survive becoming a Python float.
-            alone = onnx.AttributeProto()
-            alone.CopyFrom(attribute)
-            for name in _BESIDES_THE_VALUE:
-                alone.ClearField(name)
-            return _nan_text(struct.unpack("<xI", alone.SerializeToString())[0])
+            return _nan_text(_exact_floats(attribute, "f", [stored])[0])
         case "FLOATS":
-            words = np.asarray(stored, np.float32).view(np.uint32).tolist()
-            return tuple(x if x == x else _nan_text(w) for x, w in zip(stored, words, strict=True))
+            exact = _exact_floats(attribute, "floats", stored)
+            return tuple(float(each) if each == each else _nan_text(each) for each in exact)
         case "TYPE_PROTO":
             return f"type {type_text(stored)}"
         case "TYPE_PROTOS":
@@ -136,8 +130,24 @@ def plain_value(attribute: onnx.AttributeProto, kind: str, stored: Any) -> objec
     raise UnreadableError(f"cannot read an attribute of type {kind}; upgrade structhash")
 
 
-def _nan_text(bits: int) -> str:
-    return f"nan {bits:#010x}"
+def _exact_floats(message: Any, name: str, stored: Any) -> NDArray[np.float32]:
+    """Return a field's floats. A signalling NaN would not survive becoming a Python float."""
+    floats = np.asarray(stored, "<f4")
+    if not np.isnan(floats).any():
+        return floats
+    alone = type(message)()
+    alone.CopyFrom(message)
+    for described, _ in message.ListFields():
+        if described.name != name:
+            alone.ClearField(described.name)
+    # They come last. An attribute has a tag of one byte before each.
+    stride, serialized = 4 if name == "float_data" else 5, alone.SerializeToString()
+    start = len(serialized) - 4 - stride * (floats.size - 1)
+    return np.ndarray(floats.shape, "<f4", serialized, start, (stride,))
+
+
+def _nan_text(nan: np.float32) -> str:
+    return f"nan {int(nan.view(np.uint32)):#010x}"
 
 
 def embedded(tensor: onnx.TensorProto, raw: memoryview | None) -> bytes | NDArray[Any]:
@@ -158,6 +168,8 @@ def embedded(tensor: onnx.TensorProto, raw: memoryview | None) -> bytes | NDArra
         )
     if name == "string":
         return strings(tensor.string_data)
+    if expected == "float_data":
+        return _exact_floats(tensor, expected, tensor.float_data).tobytes()
     array = np.asarray(getattr(tensor, expected), _TYPED_FIELDS[expected])
     if array.dtype.kind == "f" or array.itemsize == dtype_of(name).itemsize:
         return array.tobytes()

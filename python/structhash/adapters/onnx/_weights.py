@@ -44,7 +44,10 @@ def dtype_of(name: str) -> np.dtype[Any]:
     if name in _NUMPY_NAMES:
         return np.dtype(_NUMPY_NAMES[name]).newbyteorder("<")
     # This imports ml_dtypes, which takes longer than reading most models.
-    return onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(name.upper()))
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(name.upper()))
+    if dtype.type.__module__.startswith("numpy"):
+        raise UnreadableError(f"onnx {onnx.__version__} reads {name} as {dtype}; upgrade it")
+    return dtype
 
 
 @functools.cache
