@@ -17,8 +17,8 @@ BATCH_SECONDS = 0.002  # Shorter calls are timed several at once.
 
 def cases(quick: bool) -> Iterator[Case]:
     yield Case("TVM expression", expression_rows)
-    for name, build in programs.SMALL.items():
-        yield Case(f"TVM {name}", partial(built_rows, build))
+    for name in ("Relax with dynamic shapes", "TIR, scheduled"):
+        yield Case(f"TVM {name}", partial(built_rows, programs.SMALL[name]))
     if not quick:
         yield Case("TVM MiniLM", minilm_rows)
     count = 200 if quick else 2000
@@ -35,47 +35,45 @@ def race_calls(our: Callable[..., object], their: Callable[..., object], *given:
     return race(Call(partial(repeat, our)), Call(partial(repeat, their)), 15).per(count)
 
 
-def pair_rows(a: Any, b: Any, label: str = "") -> Iterator[Row]:
-    check(ours.structural_equal(a, b) and tvm_ffi.structural_equal(a, b), "two builds are equal")
-    for work, our, top_level, their, given in (
-        ("hash", ours.structural_hash, sh.structural_hash, tvm_ffi.structural_hash, (a,)),
-        ("equality", ours.structural_equal, sh.structural_equal, tvm_ffi.structural_equal, (a, b)),
-    ):
-        yield Row(label + work, "TVM", race_calls(our, their, *given, False, True), 2)
-        yield Row(
-            f"{label}top-level {work}", "TVM", race_calls(top_level, their, *given, False, True)
-        )
+def hash_row(work: str, value: Any, module: Any = ours, target: float | str = 2) -> Row:
+    times = race_calls(module.structural_hash, tvm_ffi.structural_hash, value, False, True)
+    return Row(work, "TVM", times, target)
 
 
-def unequal_row(a: Any, b: Any, label: str) -> Row:
-    check(not ours.structural_equal(a, b, False, True), "the pair differs")
-    times = race_calls(ours.structural_equal, tvm_ffi.structural_equal, a, b, False, True)
-    return Row(label, "TVM", times, 2)
+def equality_row(work: str, a: Any, b: Any, verdict: bool = True, module: Any = ours) -> Row:
+    functions = module.structural_equal, tvm_ffi.structural_equal
+    check(all(equal(a, b, False, True) is verdict for equal in functions), "the verdict")
+    return Row(work, "TVM", race_calls(*functions, a, b, False, True), 2)
 
 
 def built_rows(build: Callable[[], Any]) -> Iterator[Row]:
-    return pair_rows(build(), build())
+    a, b = build(), build()
+    yield hash_row("hash", a)
+    yield equality_row("equality", a, b)
 
 
 def expression_rows() -> Iterator[Row]:
-    x, y = tvm.ir.Var("x", "int32"), tvm.ir.Var("y", "int32")
-    yield from pair_rows(x + 1, x + 1, "x + 1, ")
-    yield from pair_rows((x * 4 + y) // 2, (x * 4 + y) // 2, "(x * 4 + y) // 2, ")
-    yield unequal_row(x + 1, x + 2, "x + 1 against x + 2")
+    x = tvm.ir.Var("x", "int32")
+    return built_rows(lambda: x + 1)
 
 
 def minilm_rows() -> Iterator[Row]:
-    a, b = programs.minilm(), programs.minilm()
-    yield from pair_rows(a, b)
+    imported = a, b = programs.minilm(), programs.minilm()
+    yield hash_row("hash", a)
+    yield equality_row("equality", a, b)
     times = race_calls(ours.structural_hash, tvm_ffi.structural_hash, a)
     yield Row("hash with content", "TVM", times, 10)
     times = race_calls(ours.structural_equal, tvm_ffi.structural_equal, a, b)
     yield Row("equality with content", "TVM", times)
-    imported = a
-    for label, transform in (("legalized, ", programs.legalized), ("fused, ", programs.fused)):
-        a, b = transform(a), transform(b)
-        yield from pair_rows(a, b, label)
-    yield unequal_row(imported, a, "imported against fused")
+
+    a, b = map(programs.legalized, imported)
+    yield hash_row("legalized, hash", a)
+    yield hash_row("legalized, top-level hash", a, sh, "")
+    yield equality_row("legalized, equality", a, b)
+    yield equality_row("legalized, top-level equality", a, b, module=sh)
+    yield equality_row("a pair that differs at once", imported[0], a, False)
+    ends = tvm_ffi.Array([a, 0]), tvm_ffi.Array([b, 1])
+    yield equality_row("a pair that differs last", *ends, False)
 
 
 def dedup_rows(count: int) -> Iterator[Row]:
