@@ -248,11 +248,20 @@ class Bindings:
         spelled, shape = str(dense.type.element_type), dense.type.shape
         if (stored := _shapes.element(spelled)) is None:
             return None
-        if not dense.is_splat and 0 not in shape:
-            with contextlib.suppress(BufferError):
+        with contextlib.suppress(BufferError):
+            if 0 not in shape and not dense.is_splat:
                 return _shapes.elements(stored, shape, memoryview(dense).tobytes())
+            if 0 not in shape and not spelled.startswith("complex"):
+                data = memoryview(self._one_element(dense)).tobytes()
+                if len(data) == len(stored.masks):
+                    return Elements(stored, shape, True, data)
         literal = str(dense).removeprefix("dense<").partition(">")[0]
         return self._printed_elements(literal, spelled, shape, dense.context)
+
+    def _one_element(self, splat: Any) -> Any:
+        nowhere = self._ir.Location.unknown(splat.context)
+        one = self._ir.RankedTensorType.get([1], splat.type.element_type, loc=nowhere)
+        return self._ir.DenseElementsAttr.get_splat(one, splat.get_splat_value())
 
     def _printed_elements(
         self, literal: str, spelled: str, shape: list[int], context: Any

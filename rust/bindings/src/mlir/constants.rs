@@ -67,15 +67,17 @@ impl Elements {
         if len != bytes.len() {
             return Err(structhash::Error::Tensor("its bytes do not fill its shape").into());
         }
-        let copy = if is_boolean {
-            bytes.iter().map(|&byte| u8::from(byte != 0)).collect()
-        } else if is_kept || len <= COPIED_LEN {
-            bytes.to_vec()
-        } else {
+        if !(is_boolean || is_kept || len <= COPIED_LEN) {
             let (owner, start) = (owner.bind(py), bytes.as_ptr());
             // SAFETY: the shape and strides cover just these bytes, which the owner keeps alive.
             return Ok(unsafe { read::borrow(&owner, start, stored, &shape, &strides)? });
-        };
+        }
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(len).map_err(structhash::Error::from)?;
+        copy.extend_from_slice(bytes);
+        if is_boolean {
+            copy.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        }
         Ok(Tensor::strided(stored, &shape, &strides, Arc::new(copy), 0)?)
     }
 }

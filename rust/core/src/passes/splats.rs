@@ -77,7 +77,7 @@ impl Program {
         let (mut splats, mut pending, mut folds) = (HashMap::new(), Vec::new(), Vec::new());
         for &(constant, ref tensor) in constants {
             if let Some(value) = result(constant).filter(|value| users.contains_key(value))
-                && repeats_one_element(tensor)
+                && tensor.is_splat()
             {
                 let elements = Some(tensor.element_count());
                 splats.insert(value, Splat { constant, tensor, elements });
@@ -111,16 +111,6 @@ impl Program {
         folds.sort_unstable_by_key(|fold| fold.operation);
         folds
     }
-}
-
-/// How it is stored does not count.
-fn repeats_one_element(tensor: &Tensor) -> bool {
-    let stored = tensor.stored_part();
-    let first = (stored.element_count() > 0).then(|| stored.element(0));
-    first.is_some_and(|first| match stored.as_bytes() {
-        Some(bytes) => bytes[first.len()..] == bytes[..bytes.len() - first.len()],
-        None => (1..stored.element_count()).all(|index| stored.element(index) == first),
-    })
 }
 
 fn have_same_element(a: &Tensor, b: &Tensor) -> bool {

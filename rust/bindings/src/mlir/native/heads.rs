@@ -1,12 +1,16 @@
 //! Numbers the distinct heads of operations: their names, properties, attributes and result types.
 //!
 //! No getter shows an operation's native properties, such as `nsw` on `llvm.add`, and printing each
-//! operation to see them is slow. So a private copy of each is cut down to its head, MLIR finds an
-//! earlier head that is the same in all its storage, and only a new head is read.
+//! operation to see them is slow. So MLIR finds an earlier head that is the same in all its storage,
+//! and only a new head is read.
+//!
+//! For a moment a kept head uses an operation's operands, or the operation is without its blocks.
+//! No Python code runs meanwhile, and the IR is left as it was.
 
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 
 use hashbrown::{HashMap, HashTable};
+use smallvec::SmallVec;
 
 use super::api::{Api, Named, Raw, StringRef, printed};
 use crate::mlir::text;
@@ -21,13 +25,15 @@ pub struct Heads {
     /// A detached operation for each number, and its hash.
     kept: Vec<(Raw, u64)>,
     numbers: HashTable<usize>,
+    /// The last two numbers given, by an operation's name and the type of its first result.
+    recent: HashMap<[Raw; 2], [Option<usize>; 2]>,
     /// What is left in the print of each head that has no visible attribute.
     leftovers: HashMap<usize, Option<Vec<u8>>>,
     /// By the operation's name.
     commutative: HashMap<Raw, bool>,
     /// What every head branches to, and the owner of stand-in values.
     block: Raw,
-    /// They hold an operation's blocks while its head is looked up.
+    /// They hold an operation's blocks while it is copied.
     regions: Vec<Raw>,
 }
 
@@ -35,41 +41,100 @@ impl Heads {
     pub fn new(api: &'static Api) -> Self {
         // SAFETY: a block with no arguments reads neither list.
         let block = unsafe { (api.BlockCreate)(0, null(), null()) };
-        let (kept, numbers, leftovers, commutative, regions) = Default::default();
-        Self { api, kept, numbers, leftovers, commutative, block, regions }
+        let (kept, numbers, recent, leftovers, commutative, regions) = Default::default();
+        Self { api, kept, numbers, recent, leftovers, commutative, block, regions }
     }
 
-    /// Takes the operands and successors from `copy`.
+    /// `None` if it has a property and an attribute of one name, of which a copy keeps only one.
+    /// The attribute or property `blanked` is taken to be an empty string.
     ///
     /// # Safety
-    /// `copy` must be a live operation that nothing else reads.
+    /// `operation` must be alive.
     #[inline]
-    pub unsafe fn number(&mut self, copy: Raw) -> usize {
+    pub unsafe fn number(&mut self, operation: Raw, blanked: Option<StringRef>) -> Option<usize> {
         let api = self.api;
         // SAFETY: the caller's promise. Each index is below the count that was just asked for.
         unsafe {
+            if (api.OperationGetNumRegions)(operation) + (api.OperationGetNumSuccessors)(operation)
+                > 0
+            {
+                return self.number_of_copy(operation, blanked);
+            }
+            let operands: SmallVec<[Raw; 4]> = (0..(api.OperationGetNumOperands)(operation))
+                .map(|index| (api.OperationGetOperand)(operation, index))
+                .collect();
+            if operands.is_empty() {
+                return self.find(operation).ok().or_else(|| self.number_of_copy(operation, None));
+            }
+            // MLIR's hash covers the operands, so the likely heads are tried instead.
+            let result_type = match (api.OperationGetNumResults)(operation) {
+                0 => null_mut(),
+                _ => (api.ValueGetType)((api.OperationGetResult)(operation, 0)),
+            };
+            let key = [(api.OperationGetName)(operation), result_type];
+            let recent = self.recent.get(&key).copied().unwrap_or_default();
+            for number in recent.into_iter().flatten() {
+                let head = self.get(number);
+                (api.OperationSetOperands)(head, operands.len() as isize, operands.as_ptr());
+                let is_same = (api.OperationIsStructurallyEquivalent)(head, operation, EXACT);
+                (api.OperationSetOperands)(head, 0, null());
+                if is_same {
+                    return Some(number);
+                }
+            }
+            let number = self.number_of_copy(operation, None);
+            self.recent.insert(key, [number, recent[0]]);
+            number
+        }
+    }
+
+    /// # Safety
+    /// `operation` must be alive.
+    #[inline(never)]
+    unsafe fn number_of_copy(
+        &mut self,
+        operation: Raw,
+        blanked: Option<StringRef>,
+    ) -> Option<usize> {
+        let api = self.api;
+        // SAFETY: the caller's promise. Each index is below the count that was just asked for, and
+        // the copy is ours.
+        unsafe {
+            let count = (api.OperationGetNumRegions)(operation) as usize;
+            while self.regions.len() < count {
+                self.regions.push((api.RegionCreate)());
+            }
+            let own = |index| (api.OperationGetRegion)(operation, index as isize);
+            (0..count).for_each(|index| (api.RegionTakeBody)(self.regions[index], own(index)));
+            let copy = (api.OperationClone)(operation);
+            (0..count).for_each(|index| (api.RegionTakeBody)(own(index), self.regions[index]));
+
+            let attributes = api.OperationGetNumDiscardableAttributes;
+            if attributes(operation) != attributes(copy) {
+                (api.OperationDestroy)(copy);
+                return None;
+            }
             if (api.OperationGetNumOperands)(copy) > 0 {
                 (api.OperationSetOperands)(copy, 0, null());
             }
             for index in 0..(api.OperationGetNumSuccessors)(copy) {
                 (api.OperationSetSuccessor)(copy, index, self.block);
             }
-            let count = (api.OperationGetNumRegions)(copy) as usize;
-            while self.regions.len() < count {
-                self.regions.push((api.RegionCreate)());
+            if let Some(key) = blanked {
+                let context = (api.OperationGetContext)(copy);
+                let blank = (api.StringAttrGet)(context, StringRef::of(b""));
+                (api.OperationSetAttributeByName)(copy, key, blank);
             }
-            let own = |index| (api.OperationGetRegion)(copy, index as isize);
-            (0..count).for_each(|index| (api.RegionTakeBody)(self.regions[index], own(index)));
-            let number = self.find_or_keep(copy);
-            (0..count).for_each(|index| (api.RegionTakeBody)(own(index), self.regions[index]));
-            number
+            Some(self.find_or_keep(copy))
         }
     }
 
+    /// Its number, or else its hash.
+    ///
     /// # Safety
     /// `head` must be a live operation with no operands or blocks.
     #[inline]
-    unsafe fn find_or_keep(&mut self, head: Raw) -> usize {
+    unsafe fn find(&self, head: Raw) -> Result<usize, u64> {
         let Self { api, kept, numbers, .. } = self;
         // SAFETY: the caller's promise, and kept heads live as long as `self`.
         unsafe {
@@ -78,11 +143,25 @@ impl Heads {
                 let (other, other_hash) = kept[number];
                 other_hash == hash && (api.OperationIsStructurallyEquivalent)(other, head, EXACT)
             };
-            if let Some(&number) = numbers.find(hash, is_same) {
-                return number;
+            numbers.find(hash, is_same).copied().ok_or(hash)
+        }
+    }
+
+    /// # Safety
+    /// `head` must be a detached operation with no operands or blocks, which this takes over.
+    unsafe fn find_or_keep(&mut self, head: Raw) -> usize {
+        // SAFETY: the caller's promise.
+        match unsafe { self.find(head) } {
+            Ok(number) => {
+                // SAFETY: as above.
+                unsafe { (self.api.OperationDestroy)(head) };
+                number
             }
-            kept.push(((api.OperationClone)(head), hash));
-            *numbers.insert_unique(hash, kept.len() - 1, |&number| kept[number].1).get()
+            Err(hash) => {
+                let Self { kept, numbers, .. } = self;
+                kept.push((head, hash));
+                *numbers.insert_unique(hash, kept.len() - 1, |&number| kept[number].1).get()
+            }
         }
     }
 
@@ -98,13 +177,14 @@ impl Heads {
         let api = self.api;
         let removers =
             [api.OperationRemoveAttributeByName, api.OperationRemoveDiscardableAttributeByName];
-        // SAFETY: the copy and the flags are made, used and destroyed here.
+        // SAFETY: the copy and the flags are made here, and destroyed or kept.
         unsafe {
             let copy = (api.OperationClone)(self.get(number));
             for (table, remove) in tables.iter().zip(removers) {
                 table.iter().for_each(|entry| _ = remove(copy, (api.IdentifierStr)(entry.name)));
             }
             let bare = self.find_or_keep(copy);
+            let head = self.get(bare);
             let leftover = self.leftovers.entry(bare).or_insert_with(|| {
                 let flags = (api.OpPrintingFlagsCreate)();
                 (api.OpPrintingFlagsPrintGenericOpForm)(flags);
@@ -112,11 +192,10 @@ impl Heads {
                 (api.OpPrintingFlagsAssumeVerified)(flags);
                 (api.OpPrintingFlagsSkipRegions)(flags);
                 let print =
-                    printed(|sink, to| (api.OperationPrintWithFlags)(copy, flags, sink, to));
+                    printed(|sink, to| (api.OperationPrintWithFlags)(head, flags, sink, to));
                 (api.OpPrintingFlagsDestroy)(flags);
                 text::leftover_properties(&print)
             });
-            (api.OperationDestroy)(copy);
             leftover.clone()
         }
     }
@@ -143,19 +222,6 @@ impl Heads {
                 copies.into_iter().for_each(|copy| (api.OperationDestroy)(copy));
                 commutes
             })
-        }
-    }
-
-    /// Lets functions that differ only in name share a head.
-    ///
-    /// # Safety
-    /// `copy` must be a live operation that nothing else reads.
-    pub unsafe fn blank_name(&self, copy: Raw, key: StringRef) {
-        let api = self.api;
-        // SAFETY: the caller's promise.
-        unsafe {
-            let blank = (api.StringAttrGet)((api.OperationGetContext)(copy), StringRef::of(b""));
-            (api.OperationSetAttributeByName)(copy, key, blank);
         }
     }
 }

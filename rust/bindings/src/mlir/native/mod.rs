@@ -24,29 +24,8 @@ use heads::Heads;
 
 const SYMBOL_KEY: &[u8] = b"sym_name";
 
-/// A part of the IR. Inside an entered operation, `copy` is the same part of a private copy.
-#[derive(Clone, Copy)]
-pub struct Handle {
-    own: Raw,
-    copy: Raw,
-}
-
-impl Handle {
-    fn new(own: Raw) -> Self {
-        Self { own, copy: null_mut() }
-    }
-
-    fn if_any(own: Raw) -> Option<Self> {
-        (!own.is_null()).then(|| Self::new(own))
-    }
-
-    #[inline(always)]
-    fn map(self, step: impl Fn(Raw) -> Raw) -> Self {
-        Self {
-            own: step(self.own),
-            copy: if self.copy.is_null() { self.copy } else { step(self.copy) },
-        }
-    }
+fn if_any(raw: Raw) -> Option<Raw> {
+    (!raw.is_null()).then_some(raw)
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +38,6 @@ pub enum Attribute {
 pub struct Native<'py> {
     api: &'static Api,
     helper: Bound<'py, PyAny>,
-    copies: Vec<Raw>,
     heads: Heads,
     /// By element type. `None` for one whose storage is not known.
     elements: HashMap<Raw, Option<Element>>,
@@ -70,16 +48,8 @@ pub struct Native<'py> {
 
 impl<'py> Native<'py> {
     pub fn new(helper: Bound<'py, PyAny>, api: &'static Api) -> Self {
-        let (copies, elements, contexts) = Default::default();
-        Self {
-            api,
-            helper,
-            copies,
-            heads: Heads::new(api),
-            elements,
-            contexts,
-            context: null_mut(),
-        }
+        let (elements, contexts) = Default::default();
+        Self { api, helper, heads: Heads::new(api), elements, contexts, context: null_mut() }
     }
 
     /// The bindings' object of this class for a pointer.
@@ -102,12 +72,12 @@ impl<'py> Native<'py> {
 }
 
 impl<'py> Frontend<'py> for Native<'py> {
-    type Handle = Handle;
+    type Handle = Raw;
     type Attribute = Attribute;
 
     const OWNS_VALUES: bool = false;
 
-    fn operation(&mut self, object: &Bound<'py, PyAny>) -> Result<Handle> {
+    fn operation(&mut self, object: &Bound<'py, PyAny>) -> Result<Raw> {
         let py = object.py();
         let operation = object.getattr(intern!(py, "operation"))?;
         let own = pointer_of(&operation)?;
@@ -117,68 +87,51 @@ impl<'py> Frontend<'py> for Native<'py> {
             self.contexts
                 .insert(self.context, (&operation.getattr(intern!(py, "context"))?).into());
         }
-        Ok(Handle::new(own))
-    }
-
-    fn enter(&mut self, operation: &Handle) -> Result<Handle> {
-        // SAFETY: it is a live operation.
-        let copy = unsafe { (self.api.OperationClone)(operation.own) };
-        self.copies.push(copy);
-        Ok(Handle { own: operation.own, copy })
-    }
-
-    fn leave(&mut self) {
-        // SAFETY: the copies are ours, and nothing outside one uses it.
-        self.copies.drain(..).for_each(|copy| unsafe { (self.api.OperationDestroy)(copy) });
+        Ok(own)
     }
 
     #[inline]
-    fn address(&self, handle: &Handle) -> Result<usize> {
-        Ok(handle.own.addr())
+    fn address(&self, &handle: &Raw) -> Result<usize> {
+        Ok(handle.addr())
     }
 
-    fn object(&self, entity: Entity, handle: &Handle) -> Result<Object> {
+    fn object(&self, entity: Entity, &handle: &Raw) -> Result<Object> {
         let class = match entity {
             Entity::Operation => "Operation",
             Entity::Value => "Value",
         };
-        Ok((&self.wrap(class, handle.own)?).into())
+        Ok((&self.wrap(class, handle)?).into())
     }
 
     #[inline(always)]
-    fn list(&self, list: List, owner: &Handle) -> Result<Few<Handle>> {
+    fn list(&self, list: List, &owner: &Raw) -> Result<Few<Raw>> {
         type Step = unsafe extern "C" fn(Raw) -> Raw;
         type Count = unsafe extern "C" fn(Raw) -> isize;
         type Get = unsafe extern "C" fn(Raw, isize) -> Raw;
         let api = self.api;
-        // SAFETY: the owner is of the kind that has this list, and its copy has the same regions.
+        // SAFETY: the owner is of the kind that has this list.
         unsafe {
-            let indexed = |count: Count, get: Get, owner: Handle| {
+            let indexed = |count: Count, get: Get| {
                 let mut members = Few::new();
-                (0..count(owner.own)).for_each(|at| members.push(owner.map(|raw| get(raw, at))));
+                (0..count(owner)).for_each(|at| members.push(get(owner, at)));
                 members
             };
             let linked = |first: Step, next: Step| {
-                let (mut members, mut member) = (Few::new(), owner.map(|raw| first(raw)));
-                while !member.own.is_null() {
+                let (mut members, mut member) = (Few::new(), first(owner));
+                while !member.is_null() {
                     members.push(member);
-                    member = member.map(|raw| next(raw));
+                    member = next(member);
                 }
                 members
             };
-            let own = Handle::new(owner.own);
             Ok(match list {
-                List::Operands => {
-                    indexed(api.OperationGetNumOperands, api.OperationGetOperand, own)
-                }
-                List::Results => indexed(api.OperationGetNumResults, api.OperationGetResult, own),
+                List::Operands => indexed(api.OperationGetNumOperands, api.OperationGetOperand),
+                List::Results => indexed(api.OperationGetNumResults, api.OperationGetResult),
                 List::Successors => {
-                    indexed(api.OperationGetNumSuccessors, api.OperationGetSuccessor, own)
+                    indexed(api.OperationGetNumSuccessors, api.OperationGetSuccessor)
                 }
-                List::Arguments => indexed(api.BlockGetNumArguments, api.BlockGetArgument, own),
-                List::Regions => {
-                    indexed(api.OperationGetNumRegions, api.OperationGetRegion, *owner)
-                }
+                List::Arguments => indexed(api.BlockGetNumArguments, api.BlockGetArgument),
+                List::Regions => indexed(api.OperationGetNumRegions, api.OperationGetRegion),
                 List::Blocks => linked(api.RegionGetFirstBlock, api.BlockGetNextInRegion),
                 List::Operations => linked(api.BlockGetFirstOperation, api.OperationGetNextInBlock),
             })
@@ -186,59 +139,59 @@ impl<'py> Frontend<'py> for Native<'py> {
     }
 
     #[inline]
-    fn type_of(&self, value: &Handle) -> Result<Attribute> {
+    fn type_of(&self, &value: &Raw) -> Result<Attribute> {
         // SAFETY: it is a live value.
-        Ok(Attribute::Type(unsafe { (self.api.ValueGetType)(value.own) }))
+        Ok(Attribute::Type(unsafe { (self.api.ValueGetType)(value) }))
     }
 
-    fn location(&self, entity: Entity, handle: &Handle) -> Result<Attribute> {
+    fn location(&self, entity: Entity, &handle: &Raw) -> Result<Attribute> {
         let get = match entity {
             Entity::Operation => self.api.OperationGetLocation,
             Entity::Value => self.api.ValueGetLocation,
         };
         // SAFETY: it is alive, and of that kind.
-        Ok(Attribute::Proper(unsafe { (self.api.LocationGetAttribute)(get(handle.own)) }))
+        Ok(Attribute::Proper(unsafe { (self.api.LocationGetAttribute)(get(handle)) }))
     }
 
-    fn is_argument(&self, value: &Handle) -> Result<bool> {
+    fn is_argument(&self, &value: &Raw) -> Result<bool> {
         // SAFETY: it is a live value.
-        Ok(unsafe { (self.api.ValueIsABlockArgument)(value.own) })
+        Ok(unsafe { (self.api.ValueIsABlockArgument)(value) })
     }
 
-    fn owner(&self, value: &Handle) -> Result<Option<Handle>> {
+    fn owner(&self, &value: &Raw) -> Result<Option<Raw>> {
         let api = self.api;
         // SAFETY: it is a live value, and its kind is checked.
-        Ok(Handle::if_any(unsafe {
-            if self.is_argument(value)? {
-                (api.BlockGetParentOperation)((api.BlockArgumentGetOwner)(value.own))
+        Ok(if_any(unsafe {
+            if self.is_argument(&value)? {
+                (api.BlockGetParentOperation)((api.BlockArgumentGetOwner)(value))
             } else {
-                (api.OpResultGetOwner)(value.own)
+                (api.OpResultGetOwner)(value)
             }
         }))
     }
 
-    fn parent(&self, operation: &Handle) -> Result<Option<Handle>> {
+    fn parent(&self, &operation: &Raw) -> Result<Option<Raw>> {
         // SAFETY: it is a live operation.
-        Ok(Handle::if_any(unsafe { (self.api.OperationGetParentOperation)(operation.own) }))
+        Ok(if_any(unsafe { (self.api.OperationGetParentOperation)(operation) }))
     }
 
-    fn may_be_symbol_table(&self, operation: &Handle) -> Result<bool> {
+    fn may_be_symbol_table(&self, &operation: &Raw) -> Result<bool> {
         let api = self.api;
         // SAFETY: it is a live operation with a block, which is all that making a table needs.
         unsafe {
-            if (api.OperationGetTypeID)(operation.own).is_null() {
+            if (api.OperationGetTypeID)(operation).is_null() {
                 return Ok(true);
             }
-            let table = Handle::if_any((api.SymbolTableCreate)(operation.own));
-            Ok(table.inspect(|table| (api.SymbolTableDestroy)(table.own)).is_some())
+            let table = if_any((api.SymbolTableCreate)(operation));
+            Ok(table.inspect(|&table| (api.SymbolTableDestroy)(table)).is_some())
         }
     }
 
-    fn symbol_name(&self, operation: &Handle) -> Result<Option<Vec<u8>>> {
+    fn symbol_name(&self, &operation: &Raw) -> Result<Option<Vec<u8>>> {
         let api = self.api;
         // SAFETY: it is a live operation, and the attribute's kind is checked.
         unsafe {
-            let name = (api.OperationGetAttributeByName)(operation.own, StringRef::of(SYMBOL_KEY));
+            let name = (api.OperationGetAttributeByName)(operation, StringRef::of(SYMBOL_KEY));
             let is_plain_string = !name.is_null()
                 && (api.AttributeIsAString)(name)
                 && (api.TypeIsANone)((api.AttributeGetType)(name));
@@ -246,32 +199,30 @@ impl<'py> Frontend<'py> for Native<'py> {
         }
     }
 
-    fn is_commutative(&mut self, operation: &Handle) -> Result<bool> {
+    fn is_commutative(&mut self, &operation: &Raw) -> Result<bool> {
         // SAFETY: it is a live operation with operands.
-        Ok(unsafe { self.heads.is_commutative(operation.own) })
+        Ok(unsafe { self.heads.is_commutative(operation) })
     }
 
     #[inline]
-    fn head_number(&mut self, operation: &Handle) -> Result<Option<usize>> {
+    fn head_number(&mut self, &operation: &Raw) -> Result<Option<usize>> {
         let api = self.api;
-        // SAFETY: it lies in an entered operation, so it has a copy.
+        // SAFETY: it is a live operation.
         unsafe {
-            let count = api.OperationGetNumDiscardableAttributes;
-            if count(operation.own) != count(operation.copy) {
-                let opcode = (api.IdentifierStr)((api.OperationGetName)(operation.own)).bytes();
+            // Functions that differ only in name share a head.
+            let is_named = (api.OperationGetNumRegions)(operation) > 0
+                && !(api.OperationGetTypeID)(operation).is_null()
+                && self.symbol_name(&operation)?.is_some();
+            let number = self.heads.number(operation, is_named.then(|| StringRef::of(SYMBOL_KEY)));
+            if number.is_none() {
+                let opcode = (api.IdentifierStr)((api.OperationGetName)(operation)).bytes();
                 self.helper.call_method1("refuse_shadowed", (String::from_utf8_lossy(opcode),))?;
             }
-            if (api.OperationGetNumRegions)(operation.own) > 0
-                && !(api.OperationGetTypeID)(operation.own).is_null()
-                && matches!(self.symbol_name(operation), Ok(Some(_)))
-            {
-                self.heads.blank_name(operation.copy, StringRef::of(SYMBOL_KEY));
-            }
-            Ok(Some(self.heads.number(operation.copy)))
+            Ok(number)
         }
     }
 
-    fn head(&mut self, _: &Handle, number: Option<usize>) -> Result<Head<Attribute>> {
+    fn head(&mut self, _: &Raw, number: Option<usize>) -> Result<Head<Attribute>> {
         let (api, number) = (self.api, number.expect("every head has one"));
         // Copying fills in default properties, so it is the copy that stands for all of its number.
         let own = self.heads.get(number);
@@ -307,13 +258,9 @@ impl<'py> Frontend<'py> for Native<'py> {
         })
     }
 
-    fn require_no_resource(
-        &self,
-        holder: Holder<'_, Handle, Attribute>,
-        text: &[u8],
-    ) -> Result<()> {
+    fn require_no_resource(&self, holder: Holder<'_, Raw, Attribute>, text: &[u8]) -> Result<()> {
         let holder = match holder {
-            Holder::Properties(operation) => self.wrap("Operation", operation.own),
+            Holder::Properties(&operation) => self.wrap("Operation", operation),
             Holder::Attribute(&Attribute::Type(raw)) => self.wrap("Type", raw),
             Holder::Attribute(&(Attribute::Proper(raw) | Attribute::Name(raw))) => {
                 self.wrap("Attribute", raw)
