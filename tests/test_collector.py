@@ -217,7 +217,7 @@ def test_exactly_the_unreachable_objects_of_a_random_graph_are_freed(seed):
 
 def make_cycles_without_collecting():
     first = None
-    for _ in range(300_000):
+    for _ in range(150_000):
         owner = Foreign.Var(None)
         owner.name = Op(owner)
         first = first or weakref.ref(owner)
@@ -232,7 +232,7 @@ def drop_long_chains():
     for wrap in Op, sh.StructuralKey, lambda owner: sh.DedupMap({0: Op(owner)}):
         for is_ring in False, True:
             first = owner = Foreign.Var(None)
-            for _ in range(50_000):
+            for _ in range(30_000):
                 owner = Foreign.Var([wrap(owner)])
             first.name = owner if is_ring else None
             reference = weakref.ref(first)

@@ -288,3 +288,32 @@ def run_out_of_memory():
 
 def test_a_failed_allocation_raises_memory_error():
     run_isolated(run_out_of_memory)
+
+
+def keep_until_memory_runs_out():
+    array, empty = np.arange(2), live()
+    wide = [Op((Op(1),) * (8 * MIB))]
+    makers = [
+        lambda n: Op(n + 0.5),
+        lambda _: Var(None),
+        lambda _: Op(array),
+        lambda _: Op(Foreign.Var(None)),
+        lambda _: sh.StructuralKey([array]),
+    ]
+    before = live()
+    for make in makers:
+        for spare in 3, 8:
+            # Only the arena may run short, so the list is whole from the start.
+            kept = [None] * MIB
+            with memory_to_spare(spare * MIB), pytest.raises(MemoryError):
+                for n in range(len(kept)):
+                    kept[n] = make(n)
+            del kept
+            assert live() == before
+    with memory_to_spare(MIB):
+        wide.clear()
+    assert live() == empty
+
+
+def test_keeping_ever_more_raises_memory_error_and_dropping_needs_no_memory():
+    run_isolated(keep_until_memory_runs_out)

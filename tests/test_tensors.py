@@ -1,5 +1,6 @@
 """A tensor is its dtype, its shape and its elements' bits, however they are stored."""
 
+import itertools
 import sys
 import threading
 import tracemalloc
@@ -258,3 +259,56 @@ def test_long_work_releases_the_gil(work):
     finally:
         sys.setswitchinterval(interval)
         other.join()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "<i2", ">i2", "<f4", ">f4", ">f8", ">c16", "S3"])
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))), ids=str)
+def test_arrays_of_one_layout_differ_at_their_first_row_major_difference(dtype, axes):
+    stored = np.random.default_rng(0).integers(0, 99, (3, 19, 21)).astype(dtype)
+    a, b = stored.transpose(axes), stored.copy().transpose(axes)
+    assert sh.structural_equal(a, b)
+    assert np.array_equal(sh.Tensor(a).numpy(), a)
+    b[2, 0, 0] = b[1, 2, 2] = 100
+    mismatch, expected = (sh.first_mismatch(*pair) for pair in ((a, b), (a.copy("C"), b.copy("C"))))
+    assert mismatch.path == expected.path
+    assert "1, 2, 2" in str(mismatch)
+
+
+def test_the_same_bytes_in_another_order_are_another_tensor():
+    square = np.arange(400, dtype="<i4").reshape(20, 20)
+    assert_differ(square.T, square)
+    assert_differ(square.T, square.view(">i4").T)
+    assert_differ(square.T[::-1], square.T)
+
+
+def test_fingerprints_of_views_and_strings_are_stable():
+    grid = np.arange(300 * 301, dtype="<i4").reshape(300, 301)
+    words = np.array([f"w{n}\ud800"[: n % 5] for n in range(70)], object)
+    views = [grid.T, grid.astype(">i4")[::-1, ::2]]
+    views += [np.broadcast_to(words, (70, 70)), np.broadcast_to(words[3:4], (9000,))]
+    assert [sh.fingerprint(view).hex() for view in views] == [
+        "01254cc2c218289bf91562770ddf67bc942da5b03790f8eafb76fda919d7a65a",
+        "01812618017ce13c22f57b4ed93aeea01ca096a527d98559ab40337fa6f8b669",
+        "0196e291bbe560bc21ac42122d9ce44067dff252d047fc2fb8c7432cbd61b8d0",
+        "0131bddada004c50763f47ebe3827bf725deaeba3cea9f2e242dd7826977e18f",
+    ]
+    assert_same(views[2], views[2].copy())
+
+
+def test_a_snapshot_made_on_several_threads_is_whole():
+    array = np.arange(9_000_000, dtype=np.int32).reshape(3000, -1)
+    for view in array, array.T:
+        assert np.array_equal(sh.Tensor(view).numpy(), view)
+
+
+@pytest.mark.parametrize("elements", [["a", b"b"], [b"a", "b"], ["a", np.str_("b")], ["a", 1]])
+def test_an_object_array_of_mixed_classes_is_refused(elements):
+    array = np.empty(2, object)
+    array[:] = elements
+    assert_refused(lambda: array, TypeError, "only str or only bytes")
+
+
+def test_endless_windows_over_one_value_are_refused_without_being_read():
+    windows = np.lib.stride_tricks.sliding_window_view(np.zeros(1 << 24, np.uint8), 1 << 23)
+    with pytest.raises(ValueError, match="256 GiB"):
+        sh.structural_hash(windows)

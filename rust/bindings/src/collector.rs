@@ -15,6 +15,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyModule};
 use pyo3::{Borrowed, PyTraverseError, PyVisit, ffi, intern};
 use slab::Slab;
+use smallvec::SmallVec;
 use structhash::{Arena, Garbage, Heap, Island, Term};
 
 use crate::handle::Handle;
@@ -41,6 +42,10 @@ fn show_cycles(phase: &str, info: &Bound<'_, PyDict>) -> PyResult<()> {
     let py = info.py();
     let generation: usize = info.as_any().get_item(intern!(py, "generation"))?.extract()?;
     let is_full = generation == OLDEST_GENERATION;
+    // Raising `MemoryError` can start a collection even while the state is borrowed.
+    if state::try_read(py, |_| ()).is_none() {
+        return Ok(());
+    }
     if phase == "start" && (is_full || has_doubled(py)) {
         untie_all(py);
         tie_all(py)?;
@@ -80,15 +85,29 @@ fn tie_all(py: Python<'_>) -> PyResult<()> {
         // SAFETY: it is whole, and of a type that the collector can track.
         unsafe { ffi::PyObject_GC_Track(handle.as_ptr().cast()) };
     }
-    let hold = |address: &usize| object(address).to_owned().unbind();
-    let knot = |island: Island| {
-        let holders = island.holders.iter().map(hold).collect();
+    if islands.is_empty() {
+        return Ok(());
+    }
+    let mut knots = Vec::new();
+    let holders = islands.iter().map(|island| island.holders().len()).sum();
+    let has_room = knots.try_reserve_exact(islands.len()).is_ok()
+        && TIES.get(py).borrow_mut().get_or_insert_default().try_reserve(holders).is_ok();
+    if !has_room {
+        for island in islands {
+            state::with_arena(py, |arena| arena.release_island(island));
+        }
+        return Ok(());
+    }
+    // Every holder is secured before a Python object is made.
+    knots.extend(islands.into_iter().map(|island| {
+        let holders = island.holders().iter().map(|at| object(at).to_owned().unbind()).collect();
         Knot(GilCell::new(RefCell::new(Some((island, holders)))))
-    };
-    for knot in islands.into_iter().map(knot).collect::<Vec<_>>() {
+    }));
+    for knot in knots {
         let knot = Py::new(py, knot)?;
-        let ties = knot.get().holders(py).into_iter().map(|holder| (holder, knot.clone_ref(py)));
-        TIES.get(py).borrow_mut().get_or_insert_default().extend(ties);
+        let mut ties = TIES.get(py).borrow_mut();
+        let ties = ties.get_or_insert_default();
+        knot.get().each_holder(py, |holder| drop(ties.insert(holder, knot.clone_ref(py))));
     }
     Ok(())
 }
@@ -101,23 +120,24 @@ fn untie_all(py: Python<'_>) {
 }
 
 /// An island, with a reference to each of its holders so that their addresses stay theirs.
-type Tied = (Island, Vec<Py<PyAny>>);
+type Tied = (Island, SmallVec<[Py<PyAny>; 2]>);
 
 #[pyclass(frozen, module = "structhash._core")]
 pub struct Knot(GilCell<RefCell<Option<Tied>>>);
 
 impl Knot {
-    fn holders(&self, py: Python<'_>) -> Vec<usize> {
+    fn each_holder(&self, py: Python<'_>, visit: impl FnMut(usize)) {
         let tied = self.0.get(py).borrow();
         let holders = tied.iter().flat_map(|(_, holders)| holders);
-        holders.filter_map(|holder| Some(Holder::of(holder.bind_borrowed(py))?.address())).collect()
+        let holders = holders.filter_map(|holder| Holder::of(holder.bind_borrowed(py)));
+        holders.map(|holder| holder.address()).for_each(visit);
     }
 
     fn untie(&self, py: Python<'_>) {
-        for holder in self.holders(py) {
+        self.each_holder(py, |holder| {
             let tie = TIES.get(py).borrow_mut().as_mut().and_then(|ties| ties.remove(&holder));
             drop(tie);
-        }
+        });
         let Some((island, holders)) = self.0.get(py).take() else { return };
         state::with_arena(py, |arena| arena.release_island(island));
         drop(holders);
@@ -149,7 +169,7 @@ impl Knot {
             return Ok(());
         }
         // SAFETY: the island keeps its nodes, and they keep these.
-        let mut attached = island.attached.iter().map(|&at| unsafe { object_at(py, at) });
+        let mut attached = island.attached().iter().map(|&at| unsafe { object_at(py, at) });
         attached.try_for_each(|object| visit.call(object.as_unbound()))
     }
 
@@ -186,7 +206,8 @@ fn search(py: Python<'_>, state: &mut State) -> Option<Garbage> {
 
     let (mut seen, mut pending, mut holders) = (Addresses::default(), Vec::new(), Vec::new());
     let mut meet = |address, pending: &mut Vec<usize>| {
-        if seen.insert(address) == Some(true) && pending.try_reserve(1).is_ok() {
+        let is_shared = objects.reference_count(address) > 1;
+        if (!is_shared || seen.insert(address) == Some(true)) && pending.try_reserve(1).is_ok() {
             pending.push(address);
         }
     };
@@ -232,7 +253,7 @@ impl Objects<'_, '_> {
         // SAFETY: the object is alive.
         let is_tracked = unsafe { ffi::PyObject_GC_IsTracked(self.get(address).as_ptr()) != 0 };
         if is_tracked {
-            !self.lasting.contains(address)
+            self.reference_count(address) == 1 || !self.lasting.contains(address)
         } else {
             is_hidden_handle(self.get(address))
         }

@@ -7,6 +7,7 @@ use pyo3::types::{IntoPyDict, PyDict, PyFrozenSet, PyInt, PyList, PySet, PyStrin
 use pyo3::{IntoPyObjectExt, ffi};
 use structhash::{Form, SchemaId, Term, Value};
 
+use crate::errors::from_core;
 use crate::handle::{Handle, is_handle_type};
 use crate::hooks;
 use crate::object::Object;
@@ -42,7 +43,7 @@ struct Unfinished<'py> {
 /// The fields or items of a term, in the order in which they were given.
 pub fn children(py: Python<'_>, term: &Term) -> PyResult<Vec<Owned>> {
     let children = state::with_arena(py, |arena| arena.try_children(term));
-    Ok(children.map_err(crate::errors::from_core)?.into_iter().map(Owned::new).collect())
+    Ok(children.map_err(from_core)?.into_iter().map(Owned::new).collect())
 }
 
 /// An empty list whose size is up to the user.
@@ -53,7 +54,7 @@ pub fn with_room<T>(len: usize) -> PyResult<Vec<T>> {
 
 #[inline]
 pub fn make_room<T>(list: &mut Vec<T>, more: usize) -> PyResult<()> {
-    list.try_reserve(more).map_err(|error| crate::errors::from_core(error.into()))
+    list.try_reserve(more).map_err(|error| from_core(error.into()))
 }
 
 /// PyO3's own constructors panic when memory is short.
@@ -88,8 +89,14 @@ fn find<'py>(py: Python<'py>, state: &mut State, term: &Term) -> Found<'py> {
     Found::Ready(match view.value() {
         Value::None => Ok(py.None().into_bound(py)),
         Value::Bool(value) => value.into_bound_py_any(py),
-        Value::Int(value) => value.into_bound_py_any(py),
-        Value::Float(value) => value.into_bound_py_any(py),
+        // SAFETY: it returns a new reference or null.
+        Value::Int(value) => unsafe {
+            Bound::from_owned_ptr_or_err(py, ffi::PyLong_FromLongLong(value))
+        },
+        // SAFETY: as above.
+        Value::Float(value) => unsafe {
+            Bound::from_owned_ptr_or_err(py, ffi::PyFloat_FromDouble(value))
+        },
         Value::Bytes(stored) => bytes(py, stored),
         Value::Str(stored) if std::str::from_utf8(stored).is_ok() => {
             PyString::from_bytes(py, stored).map(Bound::into_any)
@@ -127,6 +134,7 @@ impl<'py> Exporter<'py> {
                     let Unfinished { term, schema, address, items, .. } =
                         unfinished.pop().expect("the top");
                     let collection = self.collect(schema, items)?;
+                    self.made.try_reserve(1).map_err(|error| from_core(error.into()))?;
                     self.made.insert(address, (term, collection.clone()));
                     Some(collection)
                 }
@@ -193,8 +201,8 @@ impl<'py> Exporter<'py> {
         };
         match schema {
             SchemaId::LIST => py.get_type::<PyList>().call1((tuple(py, items)?,)),
-            SchemaId::SET => Ok(PySet::new(py, items)?.into_any()),
-            SchemaId::FROZEN_SET => Ok(PyFrozenSet::new(py, items)?.into_any()),
+            SchemaId::SET => py.get_type::<PySet>().call1((tuple(py, items)?,)),
+            SchemaId::FROZEN_SET => py.get_type::<PyFrozenSet>().call1((tuple(py, items)?,)),
             SchemaId::DICT => fill(PyDict::new(py).into_any()),
             SchemaId::ORDERED_DICT => fill(py.import("collections")?.call_method0("OrderedDict")?),
             _ => tuple(py, items),

@@ -14,9 +14,10 @@ use pyo3::types::{PyBool, PyDict, PyTuple, PyType};
 use pyo3::{Borrowed, ffi};
 use structhash::{Options, Term};
 
+use crate::errors::from_core;
 use crate::object::Object;
 use crate::state::{self, Attached, GilCell, Owned};
-use crate::{collector, node};
+use crate::{allocator, collector, node};
 
 #[repr(C)]
 pub struct Handle {
@@ -89,6 +90,7 @@ impl Handle {
         if !is_handle_type(py, class) {
             return Err(pyo3::exceptions::PyTypeError::new_err("not a node class"));
         }
+        allocator::require_room().map_err(from_core)?;
         // SAFETY: the class derives from ours, so its instances start with a `Handle`, whose
         // fields are written before any other code can see it.
         unsafe {

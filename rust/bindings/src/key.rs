@@ -5,12 +5,13 @@ use pyo3::pyclass::CompareOp;
 use pyo3::types::PyBool;
 use pyo3::{PyTraverseError, PyVisit};
 
+use crate::errors::from_core;
 use crate::export::Exporter;
 use crate::handle::python_hash;
 use crate::read::{Purpose, Reader};
 use crate::settings::{Given, Settings};
 use crate::state::{self, GilCell, Owned};
-use crate::{collector, hooks, pickle};
+use crate::{allocator, collector, hooks, pickle};
 
 /// A frozen snapshot of a value, with structural `==`, `hash` and `<`.
 ///
@@ -39,6 +40,7 @@ impl StructuralKey {
     ) -> PyResult<Self> {
         let settings = Given { map_free_vars, skip_tensor_content, ignore, include, commutative }
             .resolve(x.py(), &[x])?;
+        allocator::require_room().map_err(from_core)?;
         let term = Reader::new(x.py(), Purpose::Key, settings).read(x)?;
         Ok(Self { term: GilCell::new(term), settings })
     }

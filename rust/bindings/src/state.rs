@@ -95,6 +95,10 @@ impl State {
     /// Returns the attachment.
     #[inline]
     pub fn attach(&mut self, node: &Term, object: Attached) -> u32 {
+        if structhash::make_slab_room(&mut self.attached).is_err() {
+            // The allocator's reserve covers this much.
+            self.attached.reserve_exact(1 << 12);
+        }
         let attachment = self.attached.insert(object) as u32 + 1;
         self.arena.attach(node, attachment);
         attachment

@@ -60,6 +60,8 @@ pub use fingerprint::{FINGERPRINT_VERSION, Fingerprint, NamesUsed};
 pub use import::{Failure, Importer, Opened, Peeked, Source};
 pub use path::{Path, PathStep};
 pub use schema::{Commutes, Field, Form, Kind, Role, Schema, SchemaId};
+#[doc(hidden)]
+pub use store::make_slab_room;
 pub use store::{Garbage, Heap, Island};
 pub use tensor::{Bytes, ElementType, GoOn, Strings, Tensor, TensorWork};
 pub use view::{Value, View};

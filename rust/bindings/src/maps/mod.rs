@@ -12,13 +12,14 @@ use structhash::{DedupTable, Options, Slot, Term};
 
 pub use kinds::{MapTable, SetTable};
 
-use crate::collector;
+use crate::errors::from_core;
 use crate::export::{self, Exporter};
 use crate::handle::Handle;
 use crate::key::StructuralKey;
 use crate::read::{Purpose, Reader};
 use crate::settings::{Given, Settings};
 use crate::state::{self, GilCell, Owned};
+use crate::{allocator, collector};
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -122,6 +123,7 @@ impl Table {
     }
 
     fn snapshot(&self, key: &Any<'_>) -> PyResult<Owned> {
+        allocator::require_room().map_err(from_core)?;
         Reader::new(key.py(), Purpose::Map, self.settings).read(key)
     }
 

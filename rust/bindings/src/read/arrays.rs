@@ -32,6 +32,7 @@ pub fn tensor(array: &Bound<'_, PyAny>, copy: bool) -> Result<Term, ReadError> {
         }
     };
     if copy {
+        crate::allocator::require_room()?;
         tensor = crate::tensor::snapshot(py, &tensor)??;
     }
     Ok(state::with_arena(py, |arena| arena.tensor(tensor))?)

@@ -3,10 +3,11 @@
 //! Explore all that some roots reach, and count the references met on the way. Whatever has more
 //! than those is held from outside, and keeps alive what it reaches. The rest is garbage.
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
+use smallvec::SmallVec;
 
 use super::{Id, Store};
-use crate::{Arena, Result, Term};
+use crate::{Arena, Error, Result, Term};
 
 /// The embedder's counted objects, each named by its address. Leaving out a reference only hides
 /// garbage.
@@ -38,11 +39,26 @@ pub struct Garbage {
 #[derive(Default)]
 #[must_use = "its nodes stay in the arena until it is released"]
 pub struct Island {
-    cells: HashSet<Id>,
+    /// Sorted. Most islands are tiny.
+    cells: SmallVec<[Id; 4]>,
+    holders: SmallVec<[usize; 2]>,
+    attached: SmallVec<[usize; 2]>,
+}
+
+impl Island {
     /// The objects that own terms in it.
-    pub holders: Vec<usize>,
+    pub fn holders(&self) -> &[usize] {
+        &self.holders
+    }
+
     /// The objects that its nodes keep alive, once for each node.
-    pub attached: Vec<usize>,
+    pub fn attached(&self) -> &[usize] {
+        &self.attached
+    }
+
+    fn contains(&self, id: Id) -> bool {
+        self.cells.binary_search_by_key(&id.0, |cell| cell.0).is_ok()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -113,7 +129,7 @@ impl Trial {
 
     fn add_edge(&mut self, target: Vertex, references: u32) -> Result<()> {
         if self.edges.len() >= 1 << 31 {
-            return Err(crate::Error::Limit("a collection follows fewer than 2^31 references"));
+            return Err(Error::Limit("a collection follows fewer than 2^31 references"));
         }
         let position = self.position(target, references, false)?;
         let unexplained = &mut self.explored[position as usize].unexplained;
@@ -172,36 +188,45 @@ impl Trial {
             }
         }
 
-        let (mut objects, mut islands) = (Vec::new(), HashMap::<usize, Island>::new());
+        // In the order met, so that what was made together is freed together.
+        let mut garbage = Garbage::default();
+        let mut numbers: Vec<u32> =
+            bytemuck::try_zeroed_vec(leaders.len()).map_err(|()| Error::OutOfMemory)?;
         for (position, vertex) in self.garbage() {
             if let Vertex::Object(object) = vertex {
-                try_push(&mut objects, object)?;
+                garbage.objects.try_reserve(1)?;
+                garbage.objects.push(object);
                 if self.garbage_cells_of(position).next().is_none() {
                     continue;
                 }
             }
-            islands.try_reserve(1)?;
-            let island = islands.entry(leader(&mut leaders, position)).or_default();
+            let number = &mut numbers[leader(&mut leaders, position)];
+            if *number == 0 {
+                garbage.islands.try_reserve(1)?;
+                garbage.islands.push(Island::default());
+                *number = garbage.islands.len() as u32;
+            }
+            let island = &mut garbage.islands[*number as usize - 1];
             match vertex {
                 Vertex::Object(holder) => try_push(&mut island.holders, holder)?,
                 Vertex::Cell(id) => {
-                    island.cells.try_reserve(1)?;
-                    island.cells.insert(id);
+                    try_push(&mut island.cells, id)?;
                     if let Some(object) = heap.attached(store.cell(id).attachment) {
                         try_push(&mut island.attached, object)?;
                     }
                 }
             }
         }
-        let mut garbage = Garbage { objects, islands: Vec::new() };
-        garbage.islands.try_reserve_exact(islands.len())?;
-        garbage.islands.extend(islands.into_values().filter(|island| !island.attached.is_empty()));
+        garbage.islands.retain(|island| !island.attached.is_empty());
+        for island in &mut garbage.islands {
+            island.cells.sort_unstable_by_key(|cell| cell.0);
+        }
         Ok(garbage)
     }
 }
 
-fn try_push(list: &mut Vec<usize>, item: usize) -> Result<()> {
-    list.try_reserve(1)?;
+fn try_push<A: smallvec::Array>(list: &mut SmallVec<A>, item: A::Item) -> Result<()> {
+    list.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
     list.push(item);
     Ok(())
 }
@@ -255,12 +280,11 @@ impl Arena {
         let (mut references, mut explained) = (0, island.cells.len());
         for &id in &island.cells {
             references += self.store.cell(id).references as usize;
-            explained +=
-                self.store.owned_children(id).filter(|id| island.cells.contains(id)).count();
+            explained += self.store.owned_children(id).filter(|&id| island.contains(id)).count();
         }
         for &holder in &island.holders {
             heap.each_term(holder, &mut |term| {
-                explained += usize::from(island.cells.contains(&self.id(term)));
+                explained += usize::from(island.contains(self.id(term)));
             });
         }
         references == explained

@@ -7,7 +7,8 @@
 use hashbrown::HashMap;
 use slab::Slab;
 
-use super::{Id, Who};
+use super::{Id, Who, make_slab_room};
+use crate::Result;
 
 #[derive(Default)]
 pub(crate) struct Identities {
@@ -37,6 +38,13 @@ impl Identities {
     pub fn external_key(key: u64) -> u64 {
         assert!(key & ISSUED == 0, "an external identity must fit in 63 bits");
         key
+    }
+
+    /// Lets the next [`Identities::acquire`] do without allocating.
+    #[inline]
+    pub fn make_room(&mut self) -> Result<()> {
+        self.external.try_reserve(1)?;
+        make_slab_room(&mut self.entries)
     }
 
     /// The index for `key`, counting one more cell that has it.

@@ -7,6 +7,7 @@ mod id;
 mod identities;
 mod pages;
 mod release;
+mod room;
 
 use std::sync::Arc;
 
@@ -18,10 +19,11 @@ pub(crate) use cycles::CyclicVariables;
 pub use garbage::{Garbage, Heap, Island};
 pub(crate) use id::{Id, Tag};
 pub(crate) use identities::Identities;
+pub use room::make_slab_room;
 
 use crate::hash::CachedHashes;
 use crate::schema::{Compiled, Schemas};
-use crate::{Form, Result, Tensor};
+use crate::{Form, Result, SchemaId, Tensor};
 
 pub(crate) struct Store {
     pub pages: pages::Pages,
@@ -73,11 +75,29 @@ impl Store {
     /// Makes a cell, and returns its body for the caller to fill.
     #[inline(always)]
     pub fn allocate(&mut self, header: Header, tag: Tag, body: usize) -> Result<(Id, &mut [u32])> {
+        if tag == Tag::Named || header.has(flag::SPECIAL) {
+            self.make_room_beside(header.schema(), tag)?;
+        }
         let address = self.pages.allocate(HEADER_WORDS + body)?;
         let words = &mut self.pages.get_mut(address)[..HEADER_WORDS + body];
         let (head, body) = words.split_at_mut(HEADER_WORDS);
         head.copy_from_slice(bytemuck::cast_ref::<_, [u32; HEADER_WORDS]>(&header));
         Ok((Id::cell(address, tag), body))
+    }
+
+    /// Makes room in the table that a new cell will be entered in, while it can still be refused.
+    #[inline]
+    fn make_room_beside(&mut self, schema: SchemaId, tag: Tag) -> Result<()> {
+        if tag == Tag::Named {
+            self.identities.make_room()
+        } else if schema.is_scalar() {
+            let hash_of = |id: &Id| Cell::new(self.pages.get(id.address())).blind_hash();
+            Ok(self.interned.try_reserve(1, hash_of)?)
+        } else if schema == SchemaId::TENSOR {
+            make_slab_room(&mut self.tensors)
+        } else {
+            Ok(())
+        }
     }
 
     #[inline(always)]

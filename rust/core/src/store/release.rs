@@ -3,6 +3,9 @@
 use super::{Id, Store, Tag, flag};
 use crate::Form;
 
+/// The room for orphans that is kept between calls.
+const KEPT_ORPHANS: usize = 1 << 12;
+
 impl Store {
     #[inline]
     pub fn retain(&mut self, id: Id) -> Id {
@@ -44,16 +47,22 @@ impl Store {
                 self.dismantle(id, &mut orphans);
             }
         }
-        orphans.shrink_to(1 << 12);
+        orphans.shrink_to(KEPT_ORPHANS);
         self.dying = orphans;
     }
 
     #[inline(always)]
     fn dismantle(&mut self, id: Id, orphans: &mut Vec<Id>) {
-        let cell = self.cell(id);
-        for children in self.all_children(cell) {
-            for &child in children.iter().filter(|child| !child.is_immediate()) {
-                orphans.push(child);
+        let mut cell = self.cell(id);
+        let all = self.all_children(cell);
+        if all[0].len() > KEPT_ORPHANS && orphans.try_reserve(all[0].len()).is_err() {
+            self.release_children_singly(id);
+            cell = self.cell(id);
+        } else {
+            for children in all {
+                for &child in children.iter().filter(|child| !child.is_immediate()) {
+                    orphans.push(child);
+                }
             }
         }
         let header = *cell;
@@ -80,6 +89,18 @@ impl Store {
             self.detached.push(header.attachment);
         }
         self.pages.free(id.address());
+    }
+
+    /// For a cell so wide that there is no memory to list its children.
+    #[cold]
+    fn release_children_singly(&mut self, id: Id) {
+        for index in 0.. {
+            let [compared, ignored] = self.all_children(self.cell(id));
+            let Some(&child) = compared.iter().chain(ignored).nth(index) else { return };
+            if !child.is_immediate() && self.drop_reference(child, true) {
+                self.free(child);
+            }
+        }
     }
 
     fn forget_interned(&mut self, id: Id, hash: u64) {

@@ -26,8 +26,6 @@ const SAMPLES: usize = 4;
 /// The order at the first differing element and its index, if there is one.
 pub(super) type FirstDifference = Option<(Ordering, usize)>;
 
-type Sample = [[u8; 8]; SAMPLES];
-
 /// A value computed once. Racing threads store the same words, and there is no lock for `fork` to
 /// leave held.
 struct Cached<const WORDS: usize>(AtomicBool, [AtomicU64; WORDS]);
@@ -51,7 +49,7 @@ impl<const WORDS: usize> Cached<WORDS> {
 #[derive(Default)]
 pub(super) struct Digests {
     /// Set aside when the tensor is copied, which saves a map a cache miss for each element.
-    pub sample: Option<Sample>,
+    pub sample: Option<u64>,
     hash: Cached<1>,
     digest: Cached<4>,
 }
@@ -99,20 +97,21 @@ impl Tensor {
         Some(first_where(stored.block_count(), go_on, varies)?.is_none())
     }
 
-    /// The leading bytes of a few elements, the first and the last among them.
-    pub(super) fn sample(&self) -> Sample {
-        let (mut sample, mut buffer) = (Sample::default(), Vec::new());
+    /// A hash of the leading bytes of a few elements, the first and the last among them.
+    #[inline]
+    pub(crate) fn sample_hash(&self) -> u64 {
+        self.digests.sample.unwrap_or_else(|| self.take_sample())
+    }
+
+    fn take_sample(&self) -> u64 {
+        let (mut sample, mut buffer) = ([[0; 8]; SAMPLES], Vec::new());
         for (position, bytes) in sample.iter_mut().enumerate().take(self.len) {
             let index = (self.len - 1) - (self.len - 1) / (SAMPLES - 1) * position;
             let index = if position == SAMPLES - 1 { 0 } else { index };
             let element = self.element_in(index, &mut buffer);
             bytes.iter_mut().zip(element).for_each(|(byte, stored)| *byte = *stored);
         }
-        sample
-    }
-
-    pub(crate) fn sample_hash(&self) -> u64 {
-        XxHash3_64::oneshot(self.digests.sample.unwrap_or_else(|| self.sample()).as_flattened())
+        XxHash3_64::oneshot(sample.as_flattened())
     }
 
     pub(super) fn has_hash(&self) -> bool {

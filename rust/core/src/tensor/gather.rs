@@ -87,14 +87,20 @@ impl Tensor {
             return Err(Error::Tensor("strings have no fixed size; read them one by one"));
         }
         let (len, size) = (self.byte_len(), self.element.size());
-        if let Some(bytes) = self.as_bytes().filter(|_| len < FRESH_BYTES) {
+        if len < FRESH_BYTES {
             let mut copy = Vec::new();
             copy.try_reserve_exact(len)?;
-            copy.extend_from_slice(bytes);
+            copy.extend_from_slice(self.as_bytes().unwrap_or_default());
+            // Each block is zeroed just before it is written, so it is still in the cache.
+            while copy.len() < len {
+                let start = copy.len();
+                copy.resize(len.min(start + self.block_len() * size), 0);
+                self.write_elements(start / size, &mut copy[start..]);
+            }
             return Ok(Some(copy));
         }
         let mut copy = bytemuck::try_zeroed_vec(len).map_err(|()| Error::OutOfMemory)?;
-        let block = self.block_len().saturating_mul(size).max(1);
+        let block = self.block_len() * size;
         // Each thread takes about a huge page at a time, so that they do not wait on the same one.
         let shares = copy.chunks_mut(block * BLOCKS_PER_THREAD).enumerate();
         let fill = |(share, out): (usize, &mut [u8]), _: &mut _| {

@@ -295,7 +295,7 @@ impl Tensor {
         let Some(bytes) = stored.copy_bytes(go_on)? else { return Ok(None) };
         let element = ElementType::canonical(&self.element);
         let mut copy = Self::strided(element, &self.shape, &strides, Arc::new(bytes), 0)?;
-        copy.digests.sample = Some(copy.sample());
+        copy.digests.sample = Some(copy.sample_hash());
         Ok(Some(copy))
     }
 
