@@ -2,6 +2,7 @@
 
 import ast
 import enum
+import pickle
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from dataclasses import InitVar, dataclass
 from fractions import Fraction
@@ -12,7 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import structhash as sh
-from checks import assert_never_merged
+from checks import assert_never_merged, assert_refused, assert_same
 
 
 def holding(value, **attributes):
@@ -177,3 +178,41 @@ def test_a_node_cannot_keep_state_in_a_mixins_dict():
 
     with pytest.raises(TypeError, match="'weights', which is not a field"):
         Layer()
+
+
+class PlainMixin:
+    @cached_property
+    def doubled(self):
+        return 2 * self.size
+
+
+@sh.node
+class Mixed(PlainMixin):
+    size: object
+    note: object = sh.field(ignore=True, default=None)
+
+
+@pytest.mark.parametrize(
+    "force", [object.__setattr__, lambda node, name, value: vars(node).update({name: value})]
+)
+def test_state_forced_into_a_node_later_is_refused(force):
+    def make():
+        node = Mixed(1)
+        force(node, "weights", 2)
+        return node
+
+    assert_refused(make, TypeError, "'weights', which is not a field")
+    assert_refused(lambda: [Quantized(make())], TypeError, "'weights', which is not a field")
+    uses = [hash, Mixed, lambda node: Mixed([node]), sh.replace, pickle.dumps]
+    uses += [lambda node: node == Mixed(1), lambda node: Mixed(1) != node]
+    uses += [lambda node: sh.structural_equal(Mixed(1), node, ignore={"size"})]
+    for use in uses:
+        with pytest.raises(TypeError, match="'weights', which is not a field"):
+            use(make())
+    assert Mixed(1, note=make()).note.weights == 2
+
+
+def test_a_cached_property_is_not_forced_state():
+    node = Mixed(1)
+    assert node.doubled == 2
+    assert_same(node, Mixed(1))

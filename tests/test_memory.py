@@ -60,11 +60,13 @@ def test_a_two_child_node_takes_at_most_48_bytes():
         left: object
         right: object
 
-    count, term = 500_000, None
-    for _ in range(count):
-        term = Pair(term, None)
-    assert usage()["cells"] >= count
-    assert usage()["cell_bytes"] <= 48 * usage()["cells"]
+    # The first half uses up the spare pages that earlier tests left.
+    count, term, sizes = 600_000, None, []
+    for _ in range(2):
+        for _ in range(count):
+            term = Pair(term, None)
+        sizes.append(usage()["cell_bytes"])
+    assert 24 * count <= sizes[1] - sizes[0] <= 48 * count
 
 
 def test_calls_and_errors_leave_reference_counts_alone():

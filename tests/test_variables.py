@@ -173,3 +173,14 @@ def test_a_variables_class_counts():
     x, y = Nodes.Var("x"), Foreign.Var("x")
     assert_differ(Nodes.Lam(x, x), Nodes.Lam(y, y))
     assert_differ(x, y, map_free_vars=True)
+
+
+@pytest.mark.parametrize("binders", [1, 8, 9, 10, 20])
+def test_a_subterm_that_was_often_bound_can_differ_where_it_is_free(ir, binders):
+    def make():
+        x = ir.Var("x")
+        shared = ir.Op("large", tuple(ir.Op(n, (x,)) for n in range(40)))
+        return ir.Op("root", (*(ir.Lam(x, shared) for _ in range(binders)), shared))
+
+    assert_differ(make(), make())
+    assert_same(make(), make(), map_free_vars=True)

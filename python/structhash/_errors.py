@@ -1,5 +1,8 @@
 """Refusals, and saying where in a value they arose."""
 
+import signal
+import sys
+
 _PATH_ENDS = 200
 
 
@@ -22,3 +25,9 @@ def located(error: BaseException, path: str, is_ours: bool) -> BaseException:
         return type(error)(f"at {short_path(path)}: {error}")
     error.add_note(f"raised while structhash was reading {short_path(path)}")
     return error
+
+
+def handle_interrupt() -> None:
+    """Run the handler of a Ctrl-C that a walk took from the interpreter."""
+    if callable(handler := signal.getsignal(signal.SIGINT)):
+        handler(signal.SIGINT, sys._getframe().f_back)

@@ -1,7 +1,7 @@
 """Everything that the extension module calls back into, by name."""
 
 from structhash._dtypes import element_encoding
-from structhash._errors import located
+from structhash._errors import handle_interrupt, located
 from structhash._mismatch import make_mismatch, restate
 from structhash._names import require_stable_names
 from structhash._nodes import define_undecorated, require_only_fields
@@ -19,6 +19,7 @@ __all__ = [
     "element_encoding",
     "export_array",
     "fields_changed",
+    "handle_interrupt",
     "keywords",
     "located",
     "make_mismatch",

@@ -60,9 +60,21 @@ def _rival(named: object, name: str) -> type | None:
     return None
 
 
+def _is_plainly_stable(named: object, name: str) -> bool:
+    """A quick test that nearly every class passes, since each fingerprint asks again."""
+    if claimants := _claimants.get(name):
+        return len(claimants) == 1 and claimants[0] is named
+    return (
+        isinstance(named, type)
+        and getattr(sys.modules.get(named.__module__), named.__qualname__, None) is named
+    )
+
+
 def require_stable_names(classes: Iterable[tuple[type, str]], symbols: Iterable[object]) -> None:
     """Raise `ValueError` unless each name stands for the same thing in every process."""
     for named, name in [*classes, *((symbol, stable_name(symbol)) for symbol in symbols)]:
+        if _is_plainly_stable(named, name):
+            continue
         if rival := _rival(named, name):
             raise ValueError(
                 f"the name {name!r} is ambiguous: both {named!r} and another class, {rival!r}, "

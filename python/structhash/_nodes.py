@@ -46,6 +46,8 @@ class Node(Frozen):
     __repr__ = node_repr
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if type(self).__dictoffset__:
+            require_only_fields(self)
         return reduce_node(self)
 
     def __replace__(self, /, **changes: object) -> Self:
@@ -176,12 +178,12 @@ def _define(cls: type[Node]) -> None:
 
 
 def require_only_fields(node: Node) -> None:
-    """Refuse state that `__post_init__` put in a `__dict__`, where nothing would compare it."""
-    for name in vars(node):
-        if not isinstance(getattr(type(node), name, None), functools.cached_property):
+    """Refuse state that was forced into a `__dict__`, where nothing would compare it."""
+    for name in list(vars(node)):
+        if not isinstance(getattr(type(node), str(name), None), functools.cached_property):
             raise TypeError(
-                f"__post_init__ of {type(node).__qualname__} set {name!r}, which is not a field; "
-                "declare it as one, or make it a property"
+                f"a {type(node).__qualname__} node was given {name!r}, which is not a field; "
+                "declare it as one, or make it a property or a functools.cached_property"
             )
 
 

@@ -1,6 +1,6 @@
 //! The core's refusals as Python exceptions.
 
-use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyException, PyMemoryError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use structhash::{Error, Failure, Path};
 
@@ -24,6 +24,8 @@ pub enum ReadError {
     /// Inside a node that the path leads to.
     Within(Box<Failure<Error>>),
     Python(Box<PyErr>),
+    /// A signal's handler raised it, so it says nothing about the object.
+    Signal(Box<PyErr>),
     /// It arose further in, where another importer was reading.
     Inside(Box<Failure<ReadError>>),
 }
@@ -41,15 +43,33 @@ impl From<PyErr> for ReadError {
 }
 
 impl ReadError {
+    pub fn signal(error: PyErr) -> Self {
+        Self::Signal(Box::new(error))
+    }
+
+    /// Whether it must reach the caller at once, whatever was being read.
+    pub fn is_interruption(&self, py: Python<'_>) -> bool {
+        match self {
+            Self::Signal(_) => true,
+            Self::Python(error) => !error.is_instance_of::<PyException>(py),
+            Self::Inside(inner) => inner.error.is_interruption(py),
+            Self::Core(error) => *error == Error::OutOfMemory,
+            Self::Within(_) => false,
+        }
+    }
+
     /// The exception to raise, saying where the object is.
     #[cold]
     pub fn at(self, py: Python<'_>, root: &str, path: &Path) -> PyErr {
         let (error, is_ours) = match self {
+            Self::Core(Error::OutOfMemory) => return from_core(Error::OutOfMemory),
+            Self::Python(error) if !error.is_instance_of::<PyException>(py) => return *error,
             Self::Core(error) => (from_core(error), true),
             Self::Within(inner) => {
                 return Self::Core(inner.error).at(py, &format!("{root}{path}"), &inner.path);
             }
             Self::Python(error) => (*error, false),
+            Self::Signal(error) => return *error,
             Self::Inside(inner) => {
                 return inner.error.at(py, &format!("{root}{path}"), &inner.path);
             }

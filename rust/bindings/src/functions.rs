@@ -6,11 +6,12 @@ use pyo3::types::PyBytes;
 use structhash::{DedupTable, Difference, Mismatch, Options, Term};
 
 use crate::export::Exporter;
+use crate::handle::Handle;
 use crate::key::StructuralKey;
 use crate::read::{Purpose, Reader};
 use crate::settings::{Given, Settings};
 use crate::state::{self, Owned};
-use crate::{hooks, tensor, tvm};
+use crate::{hooks, node, tensor, tvm};
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -67,17 +68,15 @@ pub fn structural_hash<'py>(
     include: Option<&Any<'py>>,
     commutative: Option<bool>,
 ) -> PyResult<u64> {
-    let (term, settings) = read_one(
-        x,
-        &Given { map_free_vars, skip_tensor_content: None, ignore, include, commutative },
-        skip_tensor_content,
-    )?;
-    if !skip_tensor_content {
+    let given = Given { map_free_vars, skip_tensor_content: None, ignore, include, commutative };
+    let settings = given.resolve(x.py(), &[x])?;
+    let mut reader = Reader::new(x.py(), Purpose::Question, settings);
+    if skip_tensor_content {
+        reader.skip_content();
+    } else {
         require_content(&settings)?;
     }
-    state::ask(x.py(), |arena| {
-        arena.hash(&term, Options { skip_tensor_content, ..settings.options })
-    })
+    reader.hash(x, Options { skip_tensor_content, ..settings.options })
 }
 
 /// Declares a Python function of two values and the options, which `$answer` answers.
@@ -121,6 +120,17 @@ pair_function! {
 #[inline]
 fn are_equal<'py>(a: &Any<'py>, b: &Any<'py>, given: &Given<'_, 'py>) -> PyResult<bool> {
     let settings = given.resolve(a.py(), &[a, b])?;
+    if let Some(filter) = settings.filter
+        && let [Some(left), Some(right)] = [a, b].map(|node| Handle::of(node.as_borrowed()))
+    {
+        [a, b].into_iter().try_for_each(|node| node::require_only_fields(node.as_borrowed()))?;
+        let (left, right) = (&left.term, &right.term);
+        let verdict =
+            state::ask(a.py(), |arena| arena.equal_through(left, right, filter, settings.options))?;
+        if let Some(verdict) = verdict {
+            return Ok(verdict);
+        }
+    }
     let terms = Reader::new(a.py(), Purpose::Question, settings).read_for_equality([a, b])?;
     let Some([left, right]) = &terms else { return Ok(false) };
     state::ask(a.py(), |arena| arena.equal(left, right, settings.options))
@@ -177,7 +187,8 @@ fn describe(py: Python<'_>, mismatch: Mismatch) -> PyResult<Any<'_>> {
     let mut exporter = Exporter::new(py);
     let [left, right] = sides.map(|side| exporter.export(side));
     let found = hooks::call(py, "make_mismatch", (path.to_string(), left?, right?, kind, element))?;
-    let found = hooks::call(py, "restate", (found, around))?;
+    let found =
+        if around.is_empty() { found } else { hooks::call(py, "restate", (found, around))? };
     crate::mlir::explain(found, &trail)
 }
 

@@ -231,7 +231,11 @@ pub fn python_hash(py: Python<'_>, term: &Term, options: Options) -> PyResult<is
 unsafe extern "C" fn hash(object: *mut ffi::PyObject) -> ffi::Py_hash_t {
     guard(-1, |py| {
         // SAFETY: this slot belongs to handle types.
-        let handle = unsafe { Handle::of_unchecked(Borrowed::from_ptr(py, object)) };
+        let (object, handle) = unsafe {
+            let object = Borrowed::from_ptr(py, object);
+            (object, Handle::of_unchecked(object))
+        };
+        node::require_only_fields(object)?;
         python_hash(py, &handle.term, Options::EXACT)
     })
 }
@@ -243,11 +247,12 @@ unsafe extern "C" fn rich_compare(
 ) -> *mut ffi::PyObject {
     guard(null_mut(), |py| {
         // SAFETY: both are live objects.
-        let operands =
-            [left, right].map(|object| Handle::of(unsafe { Borrowed::from_ptr(py, object) }));
+        let objects = [left, right].map(|object| unsafe { Borrowed::from_ptr(py, object) });
+        let operands = objects.map(Handle::of);
         let ([Some(left), Some(right)], ffi::Py_EQ | ffi::Py_NE) = (operands, operator) else {
             return Ok(py.NotImplemented().into_ptr());
         };
+        objects.into_iter().try_for_each(node::require_only_fields)?;
         let is_equal =
             state::ask(py, |arena| arena.equal(&left.term, &right.term, Options::EXACT))?;
         Ok(PyBool::new(py, is_equal == (operator == ffi::Py_EQ)).to_owned().into_ptr())

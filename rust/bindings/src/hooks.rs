@@ -1,10 +1,23 @@
 //! The Python half of the bindings, in `structhash._hooks`: what runs once a type, or on an error.
 
+use std::cell::OnceCell;
+
 use pyo3::call::PyCallArgs;
 use pyo3::prelude::*;
 
+use crate::object::Object;
+use crate::state::GilCell;
+
 pub fn get<'py>(py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
-    py.import(pyo3::intern!(py, "structhash._hooks"))?.getattr(name)
+    static HOOKS: GilCell<OnceCell<Object>> = GilCell::new(OnceCell::new());
+    let hooks = match HOOKS.get(py).get() {
+        Some(hooks) => hooks,
+        None => {
+            let imported = py.import("structhash._hooks")?;
+            HOOKS.get(py).get_or_init(|| (&imported).into())
+        }
+    };
+    hooks.bind(py).getattr(name)
 }
 
 pub fn call<'py>(

@@ -4,6 +4,7 @@ mod allocator;
 mod collector;
 mod errors;
 mod export;
+mod field;
 mod functions;
 mod handle;
 mod hooks;
@@ -18,6 +19,7 @@ mod passes;
 mod pickle;
 mod read;
 mod settings;
+mod signals;
 mod state;
 mod tensor;
 mod tvm;
@@ -29,6 +31,8 @@ use pyo3::prelude::*;
 mod _core {
     use super::*;
 
+    #[pymodule_export]
+    use field::FieldReader;
     #[pymodule_export]
     use functions::{
         compare, dedup, fingerprint, first_mismatch, free_vars, structural_equal, structural_hash,
@@ -42,7 +46,7 @@ mod _core {
     #[pymodule_export]
     use maps::{MapTable, SetTable, Table};
     #[pymodule_export]
-    use node::{FieldReader, define_node, replace};
+    use node::{define_node, replace};
     #[pymodule_export]
     use passes::{Merges, Program, partition, share};
     #[pymodule_export]
@@ -59,6 +63,7 @@ mod _core {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         state::initialize(module.py());
+        read::initialize(module.py())?;
         collector::install(module)?;
         module.add("Handle", handle::create_type(module.py())?)?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))

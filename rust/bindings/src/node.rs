@@ -1,22 +1,18 @@
-//! `@sh.node` classes: their constructors and their fields.
+//! `@sh.node` classes, and their constructors.
 
-use pyo3::exceptions::{PyAttributeError, PyTypeError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyString, PyType};
 use pyo3::{Borrowed, ffi, intern};
 use smallvec::SmallVec;
 use structhash::{Identity, SchemaId, Value};
 
 use crate::errors::from_core;
-use crate::export::Exporter;
-use crate::handle::{self, Handle, KeptTuples};
+use crate::handle::{self, Handle};
 use crate::hooks;
 use crate::object::Object;
-use crate::read::{Reader, define_schema};
+use crate::read::{self, Reader, define_schema};
 use crate::state::{self, Owned};
-
-/// A shorter tuple is quicker to make again than to keep.
-const KEPT_TUPLE_LEN: usize = 16;
 
 pub struct NodeClass {
     pub schema: SchemaId,
@@ -24,7 +20,6 @@ pub struct NodeClass {
     /// The fields that positional arguments fill, in order.
     positional: Vec<usize>,
     has_post_init: bool,
-    has_dict: bool,
 }
 
 pub struct Parameter {
@@ -73,7 +68,6 @@ pub fn define_node(
                     .map(|(default, is_factory)| (default.into(), *is_factory)),
             })
             .collect(),
-        has_dict: owner.getattr("__dictoffset__")?.is_truthy()?,
         has_post_init: owner.hasattr(intern!(py, "__post_init__"))?,
     };
     state::with(py, |state| {
@@ -140,12 +134,26 @@ impl NodeClass {
         let node = Handle::wrap(class, assemble(py, self.schema, children.drain(..))?)?;
         if self.has_post_init {
             node.call_method0(intern!(py, "__post_init__"))?;
-            if self.has_dict {
-                hooks::call(py, "require_only_fields", (&node,))?;
-            }
+            require_only_fields(node.as_borrowed())?;
         }
         Ok(node)
     }
+}
+
+/// A mixin or a cached property gives a node's handle a `__dict__`.
+#[inline(always)]
+pub fn has_dict(node: Borrowed<'_, '_, PyAny>) -> bool {
+    // SAFETY: an object keeps its type alive.
+    unsafe { (*node.get_type_ptr()).tp_dictoffset != 0 }
+}
+
+/// Refuses a node that has had state forced into its `__dict__`, where nothing would compare it.
+#[inline(always)]
+pub fn require_only_fields(node: Borrowed<'_, '_, PyAny>) -> PyResult<()> {
+    if has_dict(node) && read::has_attributes(node)? {
+        hooks::call(node.py(), "require_only_fields", (node,))?;
+    }
+    Ok(())
 }
 
 #[inline]
@@ -227,6 +235,7 @@ pub fn replace<'py>(
     };
     let (class, node_class) = (class.as_borrowed(), NodeClass::of(class.as_borrowed())?);
     handle.field(py, node_class.schema, None)?;
+    require_only_fields(node.as_borrowed())?;
     let (names, values): (Vec<_>, Vec<_>) =
         changes.iter().flat_map(|changes| changes.iter()).unzip();
     let mut arguments: Arguments<'py> = node_class.parameters.iter().map(|_| None).collect();
@@ -239,7 +248,12 @@ pub fn replace<'py>(
 impl Handle {
     /// A field of a node of this schema, or the node itself.
     #[inline]
-    fn field(&self, py: Python<'_>, schema: SchemaId, position: Option<usize>) -> PyResult<Owned> {
+    pub fn field(
+        &self,
+        py: Python<'_>,
+        schema: SchemaId,
+        position: Option<usize>,
+    ) -> PyResult<Owned> {
         state::with_arena(py, |arena| {
             let fits = matches!(arena.view(&self.term).value(), Value::Node(own) if own == schema);
             fits.then(|| {
@@ -248,72 +262,5 @@ impl Handle {
         })
         .map(Owned::new)
         .ok_or_else(|| PyTypeError::new_err("the node was built as another class"))
-    }
-}
-
-/// The descriptor of one field of a node class.
-#[pyclass(frozen, module = "structhash._core")]
-pub struct FieldReader {
-    name: String,
-    schema: SchemaId,
-    position: usize,
-}
-
-#[pymethods]
-impl FieldReader {
-    #[new]
-    fn new(owner: &Bound<'_, PyAny>, name: String) -> PyResult<Self> {
-        let schema = NodeClass::of(owner.as_borrowed())?.schema;
-        let find = |arena: &mut structhash::Arena| {
-            arena.schema(schema).fields.iter().position(|field| field.name == name)
-        };
-        let position = state::with_arena(owner.py(), find)
-            .ok_or_else(|| PyAttributeError::new_err(name.clone()))?;
-        Ok(Self { name, schema, position })
-    }
-
-    fn __get__<'py>(
-        this: &Bound<'py, Self>,
-        node: &Bound<'py, PyAny>,
-        _class: Option<&Bound<'py, PyAny>>,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, reader) = (this.py(), this.get());
-        let Some(handle) = Handle::of(node.as_borrowed()) else {
-            return Ok(this.clone().into_any());
-        };
-        let Ok(field) = handle.field(py, reader.schema, Some(reader.position)) else {
-            // Reached through `super()`, from a subclass that lays its fields out otherwise.
-            let find = |arena: &mut structhash::Arena| {
-                arena.view(&handle.term).field(&reader.name)?;
-                Some(arena.select(&handle.term, |node| node.field(&reader.name).unwrap_or(node)))
-            };
-            let field = state::with_arena(py, find)
-                .ok_or_else(|| PyAttributeError::new_err(reader.name.clone()))?;
-            return Exporter::new(py).export(Owned::new(field));
-        };
-        let kept =
-            |tuples: &KeptTuples| tuples.iter().find(|kept| kept.0 == reader.position).cloned();
-        if let Some((_, tuple)) = handle.tuples.borrow().as_deref().and_then(kept) {
-            return Ok(tuple.bind(py).to_owned());
-        }
-        let mut exporter = Exporter::new(py);
-        let value = exporter.export(field)?;
-        if !exporter.made_mutable
-            && value.cast_exact::<PyTuple>().is_ok_and(|tuple| tuple.len() >= KEPT_TUPLE_LEN)
-        {
-            handle
-                .tuples
-                .borrow_mut()
-                .get_or_insert_default()
-                .push((reader.position, (&value).into()));
-        }
-        Ok(value)
-    }
-
-    fn __set__(&self, _node: &Bound<'_, PyAny>, _value: &Bound<'_, PyAny>) -> PyResult<()> {
-        Err(PyAttributeError::new_err(format!(
-            "cannot assign to field {:?}: a node is frozen when built; use sh.replace",
-            self.name
-        )))
     }
 }

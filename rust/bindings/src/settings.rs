@@ -2,6 +2,7 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::{PyFrozenSet, PyList, PySet, PyString, PyTuple};
 use structhash::{FieldFilter, FieldName, FilterId, Options};
 
 use crate::key::StructuralKey;
@@ -44,7 +45,22 @@ impl<'py> Given<'_, 'py> {
         })
     }
 
+    /// A filter that was accepted before needs no checking, and so no Python code.
+    fn known_filter(&self, py: Python<'py>) -> Option<FilterId> {
+        let filter = FieldFilter {
+            ignore: self.ignore.map_or(Some(Vec::new()), plain_selectors)?,
+            include: self.include.map_or(Some(Vec::new()), plain_selectors)?,
+            commutative: self.commutative == Some(true),
+        };
+        state::with_arena(py, |arena| arena.find_filter(filter))
+    }
+
     fn filter(&self, py: Python<'py>, inherited: &Settings) -> PyResult<Option<FilterId>> {
+        if inherited.filter.is_none()
+            && let known @ Some(_) = self.known_filter(py)
+        {
+            return Ok(known);
+        }
         let given = (self.ignore, self.include, self.commutative, inherited.python_filter(py));
         let parsed = hooks::call(py, "parse_filter", given)?;
         let names = |list: &str| -> PyResult<Vec<FieldName>> {
@@ -69,6 +85,23 @@ impl<'py> Given<'_, 'py> {
             })
         }))
     }
+}
+
+/// `None` unless it is a built-in collection, which can be read again, of names and pairs.
+fn plain_selectors(fields: &Bound<'_, PyAny>) -> Option<Vec<FieldName>> {
+    let is_plain = fields.is_exact_instance_of::<PySet>()
+        || fields.is_exact_instance_of::<PyFrozenSet>()
+        || fields.is_exact_instance_of::<PyTuple>()
+        || fields.is_exact_instance_of::<PyList>();
+    let selector = |field: PyResult<Bound<'_, PyAny>>| {
+        let field = field.ok()?;
+        let (owner, name) = match field.cast_exact::<PyTuple>().map(|pair| pair.as_slice()) {
+            Ok([owner, name]) => (Some(owner.as_ptr().addr() as u64), name),
+            _ => (None, &field),
+        };
+        Some(FieldName { owner, name: name.cast_exact::<PyString>().ok()?.to_str().ok()?.into() })
+    };
+    is_plain.then(|| fields.try_iter().ok()?.map(selector).collect())?
 }
 
 impl Settings {

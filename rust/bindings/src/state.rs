@@ -18,6 +18,7 @@ use structhash::{Arena, FilterId, GoOn, SchemaId, TensorWork, Term, View};
 use crate::node::NodeClass;
 use crate::object::Object;
 use crate::read::Cache;
+use crate::signals;
 
 /// Shares a value between the threads that take turns holding the GIL.
 pub struct GilCell<T>(T);
@@ -225,8 +226,10 @@ pub fn ask_or_discard<T>(
 ) -> PyResult<T> {
     let mut work = TensorWork::default();
     loop {
-        let answer = with_arena(py, |arena| arena.attempt(&mut work, &mut question));
-        if !work.is_pending() {
+        let answer = signals::with_arena(py, |arena| arena.attempt(&mut work, &mut question));
+        if let Err(structhash::Error::Interrupted) = answer {
+            signals::handle_interrupt(py)?;
+        } else if !work.is_pending() {
             return answer.map_err(crate::errors::from_core);
         }
         if let Ok(answer) = answer {
@@ -250,6 +253,7 @@ pub fn usage(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
     with_arena(py, Arena::collect_cycles);
     sweep(py);
     let usage = with_arena(py, |arena| arena.usage());
-    [("cells", usage.cells), ("cell_bytes", usage.cell_bytes), ("tensors", usage.tensors)]
+    let cells = usage.cells - crate::read::EMPTIES.len();
+    [("cells", cells), ("cell_bytes", usage.cell_bytes), ("tensors", usage.tensors)]
         .into_py_dict(py)
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use crate::build::Outliner;
 use crate::filter::Filters;
 use crate::store::{Id, Store};
-use crate::walk::Bindings;
+use crate::walk::{Bindings, Interrupt};
 use crate::{Result, Schema, SchemaId, TensorWork, View};
 
 /// Owns terms and their schemas.
@@ -23,6 +23,7 @@ pub struct Arena {
     pub(crate) work: TensorWork,
     pub(crate) filters: Filters,
     pub(crate) outliner: Outliner,
+    pub(crate) interrupt: Interrupt,
     tag: u32,
 }
 
@@ -77,6 +78,7 @@ impl Arena {
             work: TensorWork::default(),
             filters: Filters::default(),
             outliner: Outliner::default(),
+            interrupt: Interrupt::default(),
             tag: ARENAS.fetch_add(1, Ordering::Relaxed),
         }
     }

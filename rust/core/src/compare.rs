@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use crate::store::Id;
-use crate::walk::{EQUALITY, ORDER, PATH, Stop, Trail, walk_pair};
-use crate::{Arena, Options, Path, PathStep, Result, Term, View};
+use crate::walk::{EQUALITY, FILTERED, ORDER, PATH, Stop, Trail, walk_pair};
+use crate::{Arena, FilterId, Options, Path, PathStep, Result, Term, View};
 
 /// How two values differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,33 @@ impl Arena {
     #[inline]
     pub fn equal(&mut self, a: &Term, b: &Term, options: Options) -> Result<bool> {
         self.equal_ids([self.id(a), self.id(b)], options)
+    }
+
+    /// Whether two terms would be equal once [filtered](Arena::filtered), found without copying
+    /// them. `None` if only the copies can tell: when the filter includes fields or drops binders
+    /// or definitions, when types hold variables, or when more than leaves must be reordered.
+    pub fn equal_through(
+        &mut self,
+        a: &Term,
+        b: &Term,
+        filter: FilterId,
+        options: Options,
+    ) -> Result<Option<bool>> {
+        if self.filters[filter].includes_fields() {
+            return Ok(None);
+        }
+        let (roots, queued) = ([self.id(a), self.id(b)], self.work.queued());
+        if roots[0] == roots[1] {
+            return Ok(Some(true));
+        }
+        let stop = walk_pair::<FILTERED>(self, roots, (options, Some(filter)), &mut Trail::new());
+        let Err(stop) = stop else { return Ok(Some(true)) };
+        self.work.unqueue_after(queued);
+        match stop {
+            Stop::Differ(..) => Ok(Some(false)),
+            Stop::Undecided => Ok(None),
+            Stop::Refused(error) => Err(*error),
+        }
     }
 
     /// A total order, modulo renaming of bound variables. Numbers and strings sort by value.
@@ -112,10 +139,19 @@ impl Arena {
         if roots[0] == roots[1] {
             return Ok(None);
         }
-        match walk_pair::<WANTS>(self, roots, options, trail) {
+        // Equality can read outlines, so it finds that nothing differs several times sooner.
+        if WANTS != EQUALITY && self.are_large_and_alike(roots) && self.equal_ids(roots, options)? {
+            return Ok(None);
+        }
+        match walk_pair::<WANTS>(self, roots, (options, None), trail) {
             Ok(()) => Ok(None),
             Err(Stop::Differ(order, difference)) => Ok(Some((order, difference))),
             Err(Stop::Refused(error)) => Err(*error),
+            Err(Stop::Undecided) => unreachable!("there is no filter"),
         }
+    }
+
+    fn are_large_and_alike(&self, [a, b]: [Id; 2]) -> bool {
+        !self.store.plainly_differ(a, b) && self.store.cell(a).is_large()
     }
 }

@@ -46,6 +46,9 @@ pub enum Error {
     /// A fingerprint met a singleton that has no name.
     #[error("a {0} singleton has no stable identity; use a named constant, such as an enum member")]
     UnnamedSingleton(String),
+    /// See [`Arena::interruptible`](crate::Arena::interruptible).
+    #[error("interrupted")]
+    Interrupted,
     /// A stated limit was passed.
     #[error("limit exceeded: {0}")]
     Limit(&'static str),

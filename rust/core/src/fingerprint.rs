@@ -43,11 +43,13 @@ impl Arena {
         context: &[u8],
     ) -> Result<(Fingerprint, NamesUsed)> {
         let root = self.id(term);
-        let Self { store, bindings: [bindings, _], work, .. } = self;
-        let bytes = vec![Item::Root as u8, FINGERPRINT_VERSION, u8::from(map_free_vars)];
-        let mut encoder = Encoder { bytes, work, schemas: HashSet::new(), symbols: HashSet::new() };
+        let Self { store, bindings: [bindings, _], work, interrupt, .. } = self;
+        let mut bytes = Vec::with_capacity(1 << 10);
+        bytes.extend([Item::Root as u8, FINGERPRINT_VERSION, u8::from(map_free_vars)]);
+        let (schemas, symbols) = Default::default();
+        let mut encoder = Encoder { bytes, work, schemas, recent: [SchemaId::INT; 16], symbols };
         encoder.text(context);
-        fold(store, bindings, root, map_free_vars, &mut encoder, |_| ())?;
+        fold((store, bindings, *interrupt), root, map_free_vars, &mut encoder, |_| ())?;
 
         let mut fingerprint = [FINGERPRINT_VERSION; 32];
         fingerprint[1..].copy_from_slice(&blake3::hash(&encoder.bytes).as_bytes()[..31]);
@@ -72,6 +74,8 @@ struct Encoder<'a> {
     bytes: Vec<u8>,
     work: &'a mut TensorWork,
     schemas: HashSet<SchemaId>,
+    /// Spares most cells a look-up in `schemas`.
+    recent: [SchemaId; 16],
     symbols: HashSet<Id>,
 }
 
@@ -101,6 +105,10 @@ impl Digest for Encoder<'_> {
         true
     }
 
+    fn reads_tensors(&self) -> bool {
+        true
+    }
+
     fn immediate(&mut self, id: Id) {
         self.item(Item::Immediate, &id.0.to_le_bytes());
     }
@@ -111,7 +119,10 @@ impl Digest for Encoder<'_> {
             self.item(Item::BuiltIn, &[cell.schema().index() as u8]);
         } else {
             self.item(Item::Declared, &schema.signature);
-            self.schemas.insert(cell.schema());
+            let recent = &mut self.recent[cell.schema().index() % 16];
+            if std::mem::replace(recent, cell.schema()) != cell.schema() {
+                self.schemas.insert(cell.schema());
+            }
         }
         match schema.form {
             Form::Scalar => self.text(cell.bytes()),

@@ -5,7 +5,9 @@
 
 use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
+use twox_hash::XxHash3_64;
 
+use crate::schema::Compiled;
 use crate::store::{Cell, Id, Store, flag};
 use crate::walk::{Digest, Spelling, fold};
 use crate::{Arena, Options, Result, SchemaId, TensorWork, Term};
@@ -20,6 +22,56 @@ pub(crate) fn mix(state: u64, word: u64) -> u64 {
 #[inline(always)]
 pub(crate) fn immediate_hash(id: Id) -> u64 {
     mix(SEED, id.0.into())
+}
+
+/// The name-blind hash of a cell, taken from its children's one at a time.
+#[derive(Clone, Copy)]
+pub(crate) struct BlindHasher {
+    state: u64,
+    /// For an unordered collection, the children in an item, and otherwise 0.
+    stride: u32,
+    /// How many children of the current item are in `item`.
+    filled: u32,
+    item: u64,
+}
+
+impl BlindHasher {
+    #[inline(always)]
+    pub fn new(schema: &Compiled, children: usize) -> Self {
+        let stride = if schema.form.is_unordered() { schema.form.stride() as u32 } else { 0 };
+        Self { state: schema.seed ^ children as u64, stride, filled: 0, item: SEED }
+    }
+
+    /// Unordered items are summed, so that their hash is known without sorting them.
+    #[inline(always)]
+    pub fn add(&mut self, child: u64) {
+        if self.stride == 0 {
+            self.state = mix(self.state, child);
+            return;
+        }
+        (self.item, self.filled) = (mix(self.item, child), self.filled + 1);
+        if self.filled == self.stride {
+            self.state = self.state.wrapping_add(mix(self.item, SEED));
+            (self.item, self.filled) = (SEED, 0);
+        }
+    }
+
+    #[inline(always)]
+    pub fn finish(self, store: &Store) -> u64 {
+        (if self.stride == 0 { self.state } else { mix(self.state, SEED) }) & store.hash_mask
+    }
+}
+
+impl Store {
+    #[inline(always)]
+    pub(crate) fn blind_hash(&self, id: Id) -> u64 {
+        if id.is_immediate() { immediate_hash(id) } else { self.cell(id).blind_hash() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn scalar_hash(&self, schema: SchemaId, bytes: &[u8]) -> u64 {
+        mix(self.schemas[schema].seed, XxHash3_64::oneshot(bytes)) & self.hash_mask
+    }
 }
 
 pub(crate) const SEED: u64 = 0x243f_6a88_85a3_08d3;
@@ -42,9 +94,11 @@ impl Arena {
     /// The free variables, in the order in which [`Options::map_free_vars`] pairs them.
     pub fn free_vars(&mut self, term: &Term) -> Result<Vec<Term>> {
         let (root, mut free) = (self.id(term), Vec::new());
-        let Self { store, bindings: [bindings, _], work, .. } = self;
+        let Self { store, bindings: [bindings, _], work, interrupt, .. } = self;
         let mut wiring = Wiring { state: SEED, steps: 0, reads_tensors: false, work };
-        fold(store, bindings, root, true, &mut wiring, |ids| free.extend_from_slice(ids))?;
+        fold((store, bindings, *interrupt), root, true, &mut wiring, |ids| {
+            free.extend_from_slice(ids)
+        })?;
         free.retain(|&id| !store.cell(id).who().is_dag());
         Ok(free.into_iter().map(|id| self.retained(id)).collect())
     }
@@ -67,9 +121,9 @@ impl Arena {
             return Ok(hash);
         }
 
-        let Self { store, bindings: [bindings, _], work, .. } = self;
+        let Self { store, bindings: [bindings, _], work, interrupt, .. } = self;
         let mut wiring = Wiring { state: header.blind_hash(), steps: 0, reads_tensors, work };
-        fold(store, bindings, id, map_free_vars, &mut wiring, |_| ())?;
+        fold((store, bindings, *interrupt), id, map_free_vars, &mut wiring, |_| ())?;
         let hash = mix(wiring.state, SEED) & store.hash_mask;
         if wiring.steps > QUICK_STEPS && !work.is_pending() {
             store.hashes.entry(id).or_default()[usize::from(reads_tensors)]
@@ -125,6 +179,11 @@ impl Digest for Wiring<'_> {
     }
 
     #[inline(always)]
+    fn reads_tensors(&self) -> bool {
+        self.reads_tensors
+    }
+
+    #[inline(always)]
     fn immediate(&mut self, _: Id) {
         self.steps += 1;
     }
@@ -140,12 +199,7 @@ impl Digest for Wiring<'_> {
 
     fn open_typed(&mut self, store: &Store, id: Id, is_read: bool) -> Result<()> {
         for &child in store.cell(id).children().iter().filter(|_| is_read) {
-            let is_cell = !child.is_immediate();
-            self.absorb(if is_cell {
-                store.cell(child).blind_hash()
-            } else {
-                immediate_hash(child)
-            });
+            self.absorb(store.blind_hash(child));
         }
         Ok(())
     }

@@ -57,7 +57,7 @@ pub use dedup::{DedupTable, Slot};
 pub use error::{Error, Result};
 pub use filter::{FieldFilter, FieldName, FilterId, Projector};
 pub use fingerprint::{FINGERPRINT_VERSION, Fingerprint, NamesUsed};
-pub use import::{Failure, Importer, Opened, Peeked, Source};
+pub use import::{Failure, Importer, Leaf, Opened, Peeked, Source};
 pub use path::{Path, PathStep};
 pub use schema::{Commutes, Field, Form, Kind, Role, Schema, SchemaId};
 #[doc(hidden)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::store::{Id, Place, Store, Tag};
+use crate::store::{Cell, Id, Place, Store, Tag};
 use crate::{Existing, Form, Identity, Schema, SchemaId, Tensor};
 
 /// A value in an arena, borrowed.
@@ -140,11 +140,7 @@ impl<'a> View<'a> {
         let cell = self.store.cell(self.id);
         let schema = self.store.schema_of(cell);
         let slot = if schema.form == Form::Record { schema.slots[position] } else { position };
-        let id = match slot.checked_sub(cell.len as usize) {
-            Some(ignored) => self.store.ignored_children(cell)[ignored],
-            None => cell.children()[slot],
-        };
-        Self { id, ..self }
+        Self { id: self.store.stored_child(cell, slot), ..self }
     }
 
     /// A record's field by name.
@@ -175,6 +171,17 @@ impl<'a> View<'a> {
                 Place(self.store.tail(cell)[slot / stride]).position() * stride + slot % stride
             }
             _ => slot,
+        }
+    }
+}
+
+impl Store {
+    /// A compared or ignored child.
+    #[inline(always)]
+    pub(crate) fn stored_child(&self, cell: Cell<'_>, slot: usize) -> Id {
+        match slot.checked_sub(cell.len as usize) {
+            Some(ignored) => self.ignored_children(cell)[ignored],
+            None => cell.children()[slot],
         }
     }
 }

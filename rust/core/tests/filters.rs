@@ -1,12 +1,16 @@
 //! Leaving fields out of a question, and taking ignored ones in.
 
+use std::cell::Cell;
+use std::collections::HashMap;
+
 use proptest::prelude::*;
+use proptest::test_runner::TestRunner;
 use structhash::{
     Arena, Commutes, Error, Field, FieldFilter, FieldName, FilterId, Identity, Options, Schema,
     SchemaId, Term,
 };
 
-use crate::common::generate::{Flavor, recipes};
+use crate::common::generate::{Flavor, Recipe, recipes, renumber};
 use crate::common::*;
 
 fn filter(arena: &mut Arena, ignore: &[&str], include: &[&str]) -> FilterId {
@@ -23,36 +27,44 @@ fn equal_under(arena: &mut Arena, terms: [&Term; 2], filter: FilterId) -> struct
     verdict
 }
 
-fn without_values(expr: &Expr) -> Expr {
-    let children = expr.children.iter().enumerate().map(|(at, child)| {
-        if expr.op.fields().get(at) == Some(&"value") { int(0) } else { without_values(child) }
-    });
-    numbered(expr.op, expr.number, children.collect())
+/// Returns how many pairs were compared without copies.
+fn check_family(recipe: &Recipe, seed: u64, contextual: bool) -> usize {
+    let (flavor, dice) = (Flavor { contextual, bush: 1, max_size: 600 }, &mut Dice(seed));
+    let expr = flavor.cook(recipe);
+    // Most of what is delicate needs a scope around it.
+    let expr = if dice.roll(2) == 0 { node(Op::Func, [&var(0), &expr]) } else { expr };
+    let mut builds = vec![(expr.clone(), Sharing::All), (expr.clone(), Sharing::None)];
+    builds.push((renumber(&expr, &mut HashMap::new()), Sharing::Random(seed)));
+    builds.extend([(); 4].map(|()| (flavor.mutate(&expr, dice), Sharing::Random(!seed))));
+    let mut lang = Lang::with_collisions(dice.roll(8) == 0);
+    lang.own_variables = (!contextual && dice.roll(2) == 0).then(HashMap::new);
+    let options = ALL_OPTIONS[dice.roll(4)];
+    let uncopied = check_through(&mut lang, &builds, options, Some(Sieve::any(dice)));
+    assert_empty(&lang.arena);
+    uncopied
 }
 
-proptest! {
-    #![proptest_config(seeded(300))]
+#[test]
+fn every_answer_under_a_filter_is_that_of_the_changed_term() {
+    let (config, uncopied) = (seeded(500), Cell::new(0));
+    let cases = config.cases as usize;
+    let check = |(recipe, seed, kind): (Recipe, u64, u8)| {
+        uncopied.set(uncopied.get() + check_family(&recipe, seed, kind == 0));
+        Ok(())
+    };
+    TestRunner::new(config).run(&(recipes(), any::<u64>(), 0..3u8), check).unwrap();
+    assert!(uncopied.get() > 15 * cases, "of 42 pairs a case, only {uncopied:?} in all");
+}
 
-    #[test]
-    fn ignoring_a_field_is_like_erasing_it(recipe in recipes(), seed: u64) {
-        let flavor = Flavor { contextual: true, bush: 1, max_size: 1000 };
-        let expr = flavor.cook(&recipe);
-        let exprs = [flavor.mutate(&expr, &mut Dice(seed)), expr];
-        let [erased_a, erased_b] =
-            exprs.each_ref().map(|expr| oracle::read(&without_values(expr), Options::EXACT));
-
-        let mut lang = Lang::new();
-        let [a, b] = exprs.map(|expr| lang.build(&expr, Sharing::Random(seed)));
-        let arena = &mut lang.arena;
-        let filter = filter(arena, &["value"], &[]);
-        let verdict = equal_under(arena, [&a, &b], filter);
-        if let Some((erased_a, erased_b)) = erased_a.zip(erased_b) {
-            prop_assert_eq!(verdict, Ok(erased_a.tokens == erased_b.tokens));
-        }
-        arena.release(a);
-        arena.release(b);
-        assert_empty(arena);
-    }
+#[test]
+fn a_copy_keeps_what_the_filter_does_not_change() {
+    let mut lang = Lang::new();
+    let kept = node(Op::Lambda, [&var(0), &padded([var(0)])]);
+    let term = lang.build(&node(Op::Let, [&var(1), &int(1), &kept]), Sharing::All);
+    let arena = &mut lang.arena;
+    let (filter, before) = (filter(arena, &["value"], &[]), arena.usage().cells);
+    let _copy = arena.filtered(&term, filter).unwrap();
+    assert_eq!(arena.usage().cells, before + 1);
 }
 
 #[test]
@@ -85,10 +97,12 @@ fn including_wins_and_an_owner_selects_its_subtypes() {
 #[test]
 fn what_cannot_be_filtered_is_refused() {
     let mut arena = Arena::new();
-    let schema = arena.define(Schema::record("Op", [Field::new("span").ignored()])).unwrap();
+    let fields = [Field::new("span").ignored(), Field::new("axis")];
+    let schema = arena.define(Schema::record("Op", fields)).unwrap();
     let opaque = arena.node(SchemaId::OPAQUE, &[]).unwrap();
-    let term = arena.node(schema, &[&opaque]).unwrap();
-    let (including, plain) = (filter(&mut arena, &[], &["span"]), filter(&mut arena, &[], &[]));
+    let term = arena.node(schema, &[&opaque, &arena.none()]).unwrap();
+    let (including, plain) =
+        (filter(&mut arena, &[], &["span"]), filter(&mut arena, &["axis"], &[]));
     assert_eq!(arena.filtered(&term, including).unwrap_err(), Error::Opaque);
     let copy = arena.filtered(&term, plain).unwrap();
     assert_eq!(arena.view(&copy).unfiltered().address(), arena.view(&term).address());

@@ -31,11 +31,7 @@ fn check_family(mut lang: Lang, flavor: Flavor, recipe: &Recipe, seed: u64) {
     for sharing in [Sharing::All, Sharing::All, Sharing::All, Sharing::Random(!seed)] {
         builds.push((flavor.mutate(&expr, dice), sharing));
     }
-    let mut options = ALL_OPTIONS[dice.roll(4)];
-    // The oracle orders free variables by number, and fresh identities go by creation.
-    options.map_free_vars |= lang.own_variables.is_some();
-    check_against_oracle(&mut lang, &builds, options);
-    lang.own_variables.into_iter().flatten().for_each(|(_, term)| lang.arena.release(term));
+    check_against_oracle(&mut lang, &builds, ALL_OPTIONS[dice.roll(4)]);
     assert_empty(&lang.arena);
 }
 

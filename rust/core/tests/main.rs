@@ -5,6 +5,7 @@ mod dedup;
 mod exhaustive;
 mod filters;
 mod import;
+mod interrupts;
 mod laws;
 mod memory;
 mod memos;

@@ -74,6 +74,11 @@ pub fn entries<'a>(
     Ok(gathered)
 }
 
+/// For an instance that has a `__dict__`.
+pub fn has_attributes(object: Borrowed<'_, '_, PyAny>) -> PyResult<bool> {
+    Ok(!entries(object, &mut Gathered::new())?.is_empty())
+}
+
 /// Where instances of `class` keep the member that a `__slots__` descriptor reads.
 pub fn slot_offset(class: &Bound<'_, PyType>, descriptor: &Bound<'_, PyAny>) -> PyResult<isize> {
     // SAFETY: the descriptor's type is checked before it is read as a member descriptor.
@@ -92,7 +97,7 @@ pub fn slot_offset(class: &Bound<'_, PyType>, descriptor: &Bound<'_, PyAny>) -> 
 }
 
 /// CPython 3.11 to 3.14, after `pycore_dict.h` and `pycore_object.h`.
-#[cfg(not(any(Py_3_15, Py_GIL_DISABLED, PyPy, GraalPy)))]
+#[cfg(not(any(Py_3_15, Py_GIL_DISABLED, PyPy, GraalPy, unknown_instance_layout)))]
 mod internals {
     use pyo3::prelude::*;
     use pyo3::{Borrowed, ffi};
@@ -190,8 +195,9 @@ mod internals {
     }
 }
 
-/// Elsewhere, everything goes through `__dict__`.
-#[cfg(any(Py_3_15, Py_GIL_DISABLED, PyPy, GraalPy))]
+/// Elsewhere, everything goes through `__dict__`. Build with `--cfg unknown_instance_layout` to test
+/// that on any version.
+#[cfg(any(Py_3_15, Py_GIL_DISABLED, PyPy, GraalPy, unknown_instance_layout))]
 mod internals {
     use pyo3::{Borrowed, PyAny};
 
@@ -201,6 +207,8 @@ mod internals {
         None
     }
 
+    /// # Safety
+    /// It reads nothing, and is unsafe only to match the other.
     pub unsafe fn dense_entries<'a>(_: Pointer) -> Option<Entries<'a>> {
         None
     }

@@ -10,7 +10,7 @@ use pyo3::{Borrowed, ffi};
 use structhash::SchemaId;
 
 use super::instance::{self, Entries, Gathered, Pointer};
-use super::plan::define_schema;
+use super::schemas::define_schema;
 use crate::object::Object;
 use crate::{hooks, state};
 
@@ -21,6 +21,8 @@ pub struct InstancePlan {
     /// The Python side's `InstancePlan`.
     planner: Object,
     pub has_identity: bool,
+    /// Whether its fields are read, rather than a key or nothing.
+    pub reads_state: bool,
     reads_dict: bool,
     /// By the number of [`instance::usual_values`], which CPython keeps to 30.
     usual: [Cell<Option<&'static Layout>>; 32],
@@ -101,6 +103,7 @@ impl InstancePlan {
         Ok(Self {
             planner: planner.into(),
             has_identity: planner.getattr("has_identity")?.extract()?,
+            reads_state: planner.getattr("reads_state")?.extract()?,
             reads_dict: planner.getattr("reads_dict")?.extract()?,
             usual: Default::default(),
             recent: RefCell::default(),
@@ -157,9 +160,13 @@ impl InstancePlan {
             Some(layout) => layout,
             None => {
                 let class = object.get_type();
-                let reads_state = self.planner.bind(py).getattr("reads_state")?.extract()?;
                 let described = self.planner.bind(py).call_method1("layout", (&texts,))?;
-                &*Box::leak(Box::new(Layout::new(&class, &described, texts.len(), reads_state)?))
+                &*Box::leak(Box::new(Layout::new(
+                    &class,
+                    &described,
+                    texts.len(),
+                    self.reads_state,
+                )?))
             }
         };
         self.all.borrow_mut().insert(texts, layout);

@@ -8,18 +8,21 @@ mod instance;
 mod layout;
 mod plan;
 pub mod scalars;
+mod schemas;
 mod source;
 
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use structhash::{Failure, Importer};
+use pyo3::types::{PyDict, PyList, PyTuple};
+use smallvec::SmallVec;
+use structhash::{Failure, Importer, Options, SchemaId, Term};
 
 pub use arrays::{borrow, tensor};
 pub use dlpack::{CPU, DlTensor};
-pub use instance::stored;
-pub use plan::{define_schema, forget_plans};
+pub use instance::{has_attributes, stored};
+pub use plan::forget_plans;
+pub use schemas::define_schema;
 
-use crate::errors::ReadError;
+use crate::errors::{ReadError, from_core};
 use crate::node::Parameter;
 use crate::settings::Settings;
 use crate::state::{self, Owned};
@@ -48,6 +51,29 @@ pub struct Cache {
     pub mlir: crate::mlir::Packages,
     /// Its buffers save the next call its allocations.
     importer: Option<Box<Importer<Item>>>,
+    /// One for each of [`EMPTIES`].
+    empties: Vec<Term>,
+}
+
+/// Many nodes have several empty collections, so one of each of these is kept for all.
+pub const EMPTIES: [SchemaId; 2] = [SchemaId::TUPLE, SchemaId::DICT];
+
+/// A longer sequence is read by the importer.
+const SHORT_SEQUENCE: usize = 8;
+
+pub fn initialize(py: Python<'_>) -> PyResult<()> {
+    state::with(py, |state| {
+        for &schema in &EMPTIES[state.cache.empties.len()..] {
+            state.cache.empties.push(state.arena.node(schema, &[]).map_err(from_core)?);
+        }
+        Ok(())
+    })
+}
+
+#[inline]
+fn empty(py: Python<'_>, schema: SchemaId) -> Term {
+    let index = usize::from(schema == EMPTIES[1]);
+    state::with(py, |state| state.arena.retain(&state.cache.empties[index]))
 }
 
 /// Reads values, keeping what they share.
@@ -95,11 +121,37 @@ impl<'py> Reader<'py> {
 
     #[inline]
     pub fn read_field(&mut self, object: &Bound<'py, PyAny>, field: &Parameter) -> PyResult<Owned> {
-        if field.ignored {
-            self.read_or_keep(object)
-        } else {
-            self.read_at(object, &|| field.place.clone())
+        let quick = self.objects.quick_term(object.as_borrowed()).map(Owned::new);
+        match quick.or_else(|| self.quick_collection(object)) {
+            Some(term) => Ok(term),
+            None if field.ignored => self.read_or_keep(object),
+            None => self.read_at(object, &|| field.place.clone()),
         }
+    }
+
+    /// For a node's field: an empty dict, or a short sequence of nodes and small scalars.
+    fn quick_collection(&self, object: &Bound<'py, PyAny>) -> Option<Owned> {
+        let py = object.py();
+        let listed: SmallVec<[_; SHORT_SEQUENCE]>;
+        let items = if let Ok(tuple) = object.cast_exact::<PyTuple>() {
+            tuple.as_slice()
+        } else if let Ok(list) = object.cast_exact::<PyList>() {
+            listed = list.iter().take(SHORT_SEQUENCE + 1).collect();
+            &listed
+        } else {
+            let is_empty = object.cast_exact::<PyDict>().ok()?.is_empty();
+            return is_empty.then(|| Owned::new(empty(py, SchemaId::DICT)));
+        };
+        match items.len() {
+            0 => return Some(Owned::new(empty(py, SchemaId::TUPLE))),
+            1..=SHORT_SEQUENCE => {}
+            _ => return None,
+        }
+        let mut terms = SmallVec::<[Owned; SHORT_SEQUENCE]>::new();
+        for item in items {
+            terms.push(Owned::new(self.objects.quick_term(item.as_borrowed())?));
+        }
+        crate::node::assemble(py, SchemaId::TUPLE, terms.drain(..)).ok()
     }
 
     /// For an ignored field, which may hold anything: keeps what cannot be read as it is.
@@ -108,16 +160,35 @@ impl<'py> Reader<'py> {
         if let Some(term) = self.objects.quick_term(object.as_borrowed()) {
             return Ok(Owned::new(term));
         }
-        let kept = match self.import(object) {
-            Ok(term) => return Ok(term),
-            Err(Failure { error: ReadError::Python(error), .. })
-                if !error.is_instance_of::<PyException>(py) =>
-            {
-                return Err(*error);
+        if self.objects.may_read_ignored(&Item { object: object.into(), mode: Mode::Plain })? {
+            match self.import(object) {
+                Ok(term) => return Ok(term),
+                Err(Failure { error, path }) if error.is_interruption(py) => {
+                    return Err(error.at(py, "", &path));
+                }
+                Err(_) => {}
             }
-            Err(_) => self.objects.opaque(&object.into()),
+        }
+        self.objects.opaque(&object.into()).map(Owned::new).map_err(from_core)
+    }
+
+    /// The hash of a value, which is built only if it must be.
+    #[inline]
+    pub fn hash(&mut self, object: &Bound<'py, PyAny>, options: Options) -> PyResult<u64> {
+        let py = object.py();
+        let term = match self.objects.quick_term(object.as_borrowed()) {
+            Some(term) => Owned::new(term),
+            None => {
+                let (importer, objects) = self.importer();
+                let root = Item { object: object.into(), mode: Mode::Plain };
+                match importer.hash_unbuilt(objects, root, options) {
+                    Ok(Some(hash)) => return Ok(hash),
+                    Ok(None) => self.read(object)?,
+                    Err(failure) => return Err(failure.error.at(py, "", &failure.path)),
+                }
+            }
         };
-        kept.map(Owned::new).map_err(crate::errors::from_core)
+        state::ask(py, |arena| arena.hash(&term, options))
     }
 
     /// Terms that are equal exactly when the objects are, or `None` if those plainly differ.

@@ -3,17 +3,17 @@
 use std::num::NonZero;
 
 use hashbrown::HashMap;
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
-use structhash::{Commutes, Field, Kind, Role, Schema, SchemaId};
+use structhash::SchemaId;
 
 use super::layout::InstancePlan;
-use crate::errors::from_core;
 use crate::key::StructuralKey;
 use crate::object::Object;
-use crate::{handle, hooks, state};
+use crate::state::{self, State};
+use crate::{handle, hooks};
 
 pub enum Plan {
     Scalar,
@@ -42,6 +42,8 @@ type RecentPlan = (NonZero<usize>, &'static Plan);
 #[derive(Default)]
 pub struct Plans {
     all: HashMap<usize, (&'static Plan, &'static Object)>,
+    /// The types that were refused in an ignored field, where there is no need to say why.
+    refused: HashMap<usize, Object>,
     /// The types last looked up, by a few bits of their addresses.
     recent: [[Option<RecentPlan>; 16]; 16],
 }
@@ -66,13 +68,20 @@ pub fn forget_plans(owner: &Bound<'_, PyType>) {
     let is_affected = |planned: &Object| unsafe {
         ffi::PyType_IsSubtype(planned.as_ptr().cast(), owner.as_type_ptr()) != 0
     };
-    state::with(owner.py(), |state| {
+    let _refused = state::with(owner.py(), |state| {
         state.cache.plans.all.retain(|_, (_, planned)| !is_affected(planned));
         state.cache.plans.recent = Default::default();
+        std::mem::take(&mut state.cache.plans.refused)
     });
 }
 
 impl Plan {
+    #[cold]
+    pub fn of(class: &Bound<'_, PyType>) -> PyResult<&'static Self> {
+        let known = state::with(class.py(), |state| state.cache.plans.get(class.as_type_ptr()));
+        known.map_or_else(|| Self::make(class), Ok)
+    }
+
     #[cold]
     pub fn make(class: &Bound<'_, PyType>) -> PyResult<&'static Self> {
         let py = class.py();
@@ -106,56 +115,35 @@ impl Plan {
         Ok(entry.0)
     }
 
+    /// Like [`Plan::make`], but `None` for a type that cannot be read.
+    pub fn make_if_readable(class: &Bound<'_, PyType>) -> PyResult<Option<&'static Self>> {
+        let (py, address) = (class.py(), class.as_ptr().addr());
+        if state::with(py, |state| state.cache.plans.refused.contains_key(&address)) {
+            return Ok(None);
+        }
+        match Self::make(class) {
+            Err(error) if error.is_instance_of::<PyTypeError>(py) => {
+                let refuse =
+                    |state: &mut State| state.cache.plans.refused.insert(address, class.into());
+                drop(state::with(py, refuse));
+                Ok(None)
+            }
+            Err(error) if error.is_instance_of::<PyException>(py) => Ok(None),
+            made => made.map(Some),
+        }
+    }
+
+    /// See [`Source::is_light`](structhash::Source::is_light).
+    #[inline(always)]
+    pub fn is_light(&self) -> bool {
+        match self {
+            Self::Instance(plan) => plan.reads_state && !plan.has_identity,
+            _ => matches!(self, Self::Tuple | Self::List | Self::Dict),
+        }
+    }
+
     #[inline(always)]
     pub fn has_identity(&self) -> bool {
         matches!(self, Self::Instance(plan) if plan.has_identity)
     }
-}
-
-/// The Python side's `SchemaSpec`.
-#[derive(FromPyObject)]
-struct SchemaSpec {
-    name: String,
-    kind: String,
-    scope: bool,
-    fields: Vec<FieldSpec>,
-}
-
-#[derive(FromPyObject)]
-struct FieldSpec {
-    name: String,
-    ignore: bool,
-    binds: Option<Vec<String>>,
-    defines: Option<String>,
-    commutative: bool,
-    commutative_if: Option<String>,
-}
-
-pub fn define_schema(class: &Bound<'_, PyType>, spec: &Bound<'_, PyAny>) -> PyResult<SchemaId> {
-    let SchemaSpec { name, kind, scope, fields } = spec.extract()?;
-    let kind = match kind.as_str() {
-        "var" => Kind::Var,
-        "dag" => Kind::Dag,
-        "singleton" => Kind::Singleton,
-        _ => Kind::Tree,
-    };
-    let fields = fields.into_iter().map(|spec| {
-        let FieldSpec { name, ignore, binds, defines, commutative, commutative_if } = spec;
-        let role = match (binds, defines.as_deref()) {
-            (Some(targets), _) => Role::Binds(targets),
-            (None, Some("outer")) => Role::DefinesOuter,
-            (None, Some("pattern")) => Role::Pattern,
-            (None, Some(_)) => Role::Defines,
-            (None, None) => Role::Plain,
-        };
-        let always = if commutative { Commutes::Always } else { Commutes::Never };
-        Field { name, role, ignored: ignore, commutes: commutative_if.map_or(always, Commutes::If) }
-    });
-    let lineage = class.mro().iter().map(|base| base.as_ptr().addr() as u64).collect();
-    let schema = Schema { kind, scope, lineage, ..Schema::record(name, fields) };
-    state::with(class.py(), |state| {
-        let id = state.arena.define(schema).map_err(from_core)?;
-        state.remember_class(id, class);
-        Ok(id)
-    })
 }

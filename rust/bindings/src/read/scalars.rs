@@ -3,44 +3,59 @@
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBool, PyBytes, PyFloat, PyInt, PyString};
 use pyo3::{Borrowed, ffi};
-use structhash::Term;
+use structhash::{Leaf, Term};
 
 use crate::errors::ReadError;
 use crate::state::with_arena;
 
-/// A longer string is worth remembering by address, rather than hashing each time it is met.
-const QUICK_LEN: isize = 256;
+/// A longer string is worth remembering by address, rather than reading each time it is met.
+const QUICK_LEN: isize = 1024;
 
 /// The common cases, in which nothing can raise.
 #[inline(always)]
-pub fn quick(object: Borrowed<'_, '_, PyAny>) -> Option<Term> {
-    let (py, pointer) = (object.py(), object.as_ptr());
+pub fn leaf<'a>(object: Borrowed<'a, '_, PyAny>) -> Option<Leaf<'a>> {
     if object.is_exact_instance_of::<PyString>() {
-        let bytes = short_utf8(&object)?;
-        with_arena(py, |arena| arena.wtf8(bytes)).ok()
+        short_utf8(object).map(Leaf::Str)
     } else if object.is_exact_instance_of::<PyInt>() {
         let mut overflow = 0;
         // SAFETY: the object is an exact `int`, for which this never raises.
-        let value = unsafe { ffi::PyLong_AsLongLongAndOverflow(pointer, &mut overflow) };
-        (overflow == 0).then(|| with_arena(py, |arena| arena.int(value)).ok())?
+        let value = unsafe { ffi::PyLong_AsLongLongAndOverflow(object.as_ptr(), &mut overflow) };
+        (overflow == 0).then_some(Leaf::Int(value))
     } else if object.is_none() {
-        Some(with_arena(py, |arena| arena.none()))
+        Some(Leaf::None)
     } else if let Ok(value) = object.cast_exact::<PyFloat>() {
-        with_arena(py, |arena| arena.float(value.value())).ok()
+        Some(Leaf::Float(value.value().to_bits()))
     } else {
-        let value = object.cast_exact::<PyBool>().ok()?.is_true();
-        Some(with_arena(py, |arena| arena.bool(value)))
+        Some(Leaf::Bool(object.cast_exact::<PyBool>().ok()?.is_true()))
     }
 }
 
+/// Builds a [`leaf`].
 #[inline(always)]
-fn short_utf8<'a>(text: &'a Borrowed<'_, '_, PyAny>) -> Option<&'a [u8]> {
+pub fn quick(object: Borrowed<'_, '_, PyAny>) -> Option<Term> {
+    let leaf = leaf(object)?;
+    with_arena(
+        object.py(),
+        #[inline(always)]
+        |arena| arena.leaf(leaf),
+    )
+    .ok()
+}
+
+#[inline(always)]
+fn short_utf8<'a>(text: Borrowed<'a, '_, PyAny>) -> Option<&'a [u8]> {
     let mut len = 0;
     // SAFETY: the object is a `str`, which owns the bytes returned. On failure there is an
     // exception to clear, and `any` will deal with the string.
     unsafe {
         if ffi::PyUnicode_GET_LENGTH(text.as_ptr()) > QUICK_LEN {
             return None;
+        }
+        #[cfg(not(any(Py_3_14, PyPy, GraalPy)))]
+        if ffi::PyUnicode_IS_COMPACT_ASCII(text.as_ptr()) != 0 {
+            let (bytes, len) =
+                (ffi::PyUnicode_DATA(text.as_ptr()), ffi::PyUnicode_GET_LENGTH(text.as_ptr()));
+            return Some(std::slice::from_raw_parts(bytes.cast(), len as usize));
         }
         let bytes = ffi::PyUnicode_AsUTF8AndSize(text.as_ptr(), &mut len);
         if bytes.is_null() {

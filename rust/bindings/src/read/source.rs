@@ -1,10 +1,14 @@
 //! Python's objects as a graph that the core can import.
 
+use std::ptr::null_mut;
+
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{PyInt, PyString, PyTuple};
 use pyo3::{Borrowed, ffi};
-use structhash::{Arena, Identity, Kind, Opened, Peeked, Projector, SchemaId, Source, Term};
+use structhash::{
+    Arena, Error, Failure, Identity, Kind, Leaf, Opened, Peeked, Projector, SchemaId, Source, Term,
+};
 
 use super::layout::{Instance, Place};
 use super::plan::Plan;
@@ -12,12 +16,11 @@ use super::{Purpose, arrays, instance, scalars};
 use crate::errors::ReadError;
 use crate::handle::Handle;
 use crate::key::StructuralKey;
+use crate::node;
 use crate::object::Object;
 use crate::settings::Settings;
+use crate::signals;
 use crate::state::{self, Attached};
-
-/// How many objects are opened between checks for Ctrl-C.
-const SIGNAL_INTERVAL: u32 = 1 << 14;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -43,7 +46,6 @@ pub struct Objects<'py> {
     projector: Option<Box<Projector>>,
     /// What getters returned. This stands in for a parent's reference when those are counted.
     computed: Vec<Object>,
-    opened: u32,
     has_met_identity: bool,
     /// The address of the value that is being read.
     pub root: usize,
@@ -61,7 +63,6 @@ impl<'py> Objects<'py> {
             mlir: Default::default(),
             projector: None,
             computed: Vec::new(),
-            opened: 0,
             has_met_identity: false,
             root: 0,
             needs_content: !settings.options.skip_tensor_content,
@@ -95,10 +96,14 @@ impl<'py> Objects<'py> {
             #[inline(always)]
             |state| state.cache.plans.get(object.get_type_ptr()),
         ) {
-            Some(Plan::Handle) if self.settings.filter.is_none() => {
+            Some(Plan::Handle) if self.settings.filter.is_none() && !node::has_dict(object) => {
                 // SAFETY: only handle types have this plan.
                 let handle = unsafe { Handle::of_unchecked(object) };
                 Ok(state::with_arena(self.py, |arena| arena.retain(&handle.term)))
+            }
+            // SAFETY: only `tuple` has this plan.
+            Some(Plan::Tuple) if unsafe { ffi::PyTuple_GET_SIZE(object.as_ptr()) } == 0 => {
+                Ok(super::empty(self.py, SchemaId::TUPLE))
             }
             plan => Err(plan),
         }
@@ -133,14 +138,34 @@ impl<'py> Objects<'py> {
     }
 
     fn open_handle(&mut self, handle: &Handle) -> Result<Term, ReadError> {
-        state::with_arena(self.py, |arena| match self.settings.filter {
-            None => Ok(arena.retain(&handle.term)),
-            Some(filter) => {
-                let projector =
-                    self.projector.get_or_insert_with(|| Box::new(Projector::new(filter)));
-                let projected = projector.project(arena, &handle.term);
-                projected.map_err(|failure| ReadError::Within(Box::new(failure)))
+        let Some(filter) = self.settings.filter else {
+            return Ok(self.with_arena(|arena| arena.retain(&handle.term)));
+        };
+        let projector = self.projector.get_or_insert_with(|| Box::new(Projector::new(filter)));
+        loop {
+            match signals::with_arena(self.py, |arena| projector.project(arena, &handle.term)) {
+                Err(Failure { error: Error::Interrupted, .. }) => {
+                    signals::handle_interrupt(self.py).map_err(ReadError::signal)?;
+                    self.mlir.forget();
+                }
+                result => return result.map_err(|failure| ReadError::Within(Box::new(failure))),
             }
+        }
+    }
+
+    /// Whether a value that is no leaf may be read for an ignored field. In a foreign object's,
+    /// which may lead anywhere, few may.
+    pub fn may_read_ignored(&self, item: &Item) -> PyResult<bool> {
+        let object = item.object.bind(self.py);
+        let plan = match state::with(self.py, |state| state.cache.plans.get(object.get_type_ptr()))
+        {
+            None => Plan::make_if_readable(&object.get_type())?,
+            known => known,
+        };
+        Ok(match plan {
+            Some(Plan::Handle) => node::require_only_fields(object).is_ok(),
+            Some(Plan::Scalar | Plan::Tuple) => true,
+            _ => plan.is_some() && item.mode != Mode::Ignored,
         })
     }
 
@@ -153,16 +178,17 @@ impl<'py> Objects<'py> {
     ) -> Result<SchemaId, ReadError> {
         let (layout, start) = (instance.layout, children.len());
         let mut schema = layout.schema;
+        make_room(children, layout.places.len())?;
         if !instance.is_whole() {
             let problem = "a named tuple must have one item for each field; pass tuple(value)";
-            return Err(structhash::Error::Schema(problem.into()).into());
+            return Err(Error::Schema(problem.into()).into());
         }
         if let Some(filter) = self.settings.filter {
             self.with_arena(|arena| {
                 let kept;
                 (schema, kept) = arena.filtered_schema(schema, filter)?;
                 push_fields(instance, kept, Mode::Plain, children);
-                Ok::<_, structhash::Error>(())
+                Ok::<_, Error>(())
             })?;
         } else if self.purpose == Purpose::Node {
             for field in 0..layout.places.len() {
@@ -192,6 +218,11 @@ impl<'py> Objects<'py> {
 }
 
 #[inline(always)]
+fn make_room(children: &mut Vec<Item>, more: usize) -> Result<(), Error> {
+    Ok(children.try_reserve(more)?)
+}
+
+#[inline(always)]
 fn push_fields(instance: &Instance, fields: &[usize], mode: Mode, children: &mut Vec<Item>) {
     for &field in fields {
         // SAFETY: `open_instance` has just found it whole, and taking references runs no code.
@@ -214,15 +245,12 @@ impl Source for Objects<'_> {
         let object = item.object.bind(self.py);
         let plan = match self.quick_term_or_plan(object) {
             Ok(term) => return Ok(Peeked::Built(term)),
-            Err(Some(plan)) => Ok(plan),
-            Err(None) => Plan::make(&object.get_type()),
+            Err(_) if item.mode == Mode::Ignored && !self.may_read_ignored(item)? => {
+                return Ok(Peeked::Built(self.opaque(&item.object)?));
+            }
+            Err(Some(plan)) => plan,
+            Err(None) => Plan::of(&object.get_type())?,
         };
-        if item.mode == Mode::Ignored
-            && !matches!(plan, Ok(Plan::Scalar | Plan::Handle | Plan::Tuple))
-        {
-            return Ok(Peeked::Built(self.opaque(&item.object)?));
-        }
-        let plan = plan?;
         // One reference is its parent's, and one is the item's. With no other, it is not shared.
         let may_recur = item.object.reference_count() > 2 || plan.has_identity();
         // A TVM object reads differently alone and inside a value.
@@ -241,10 +269,6 @@ impl Source for Objects<'_> {
         children: &mut Vec<Item>,
     ) -> Result<Opened, ReadError> {
         let (py, object) = (self.py, item.object.bind(self.py));
-        self.opened = self.opened.wrapping_add(1);
-        if self.opened.is_multiple_of(SIGNAL_INTERVAL) {
-            py.check_signals()?;
-        }
         let child = |object: &Bound<'_, PyAny>| Item { object: object.into(), mode: item.mode };
         let identity = Identity::External(item.object.address() as u64);
         let schema = match plan {
@@ -262,15 +286,17 @@ impl Source for Objects<'_> {
                 self.open_instance(object, &instance, children)?
             }
             Plan::Tuple => {
-                children.extend(
-                    object.cast::<PyTuple>().map_err(PyErr::from)?.as_slice().iter().map(child),
-                );
+                let tuple = object.cast::<PyTuple>().map_err(PyErr::from)?;
+                make_room(children, tuple.len())?;
+                children.extend(tuple.as_slice().iter().map(child));
                 SchemaId::TUPLE
             }
             Plan::List => {
                 let list = object.as_ptr();
                 // SAFETY: only `list` has this plan, and taking references runs no code.
-                children.extend((0..unsafe { ffi::PyList_GET_SIZE(list) }).map(|index| Item {
+                let len = unsafe { ffi::PyList_GET_SIZE(list) };
+                make_room(children, len as usize)?;
+                children.extend((0..len).map(|index| Item {
                     // SAFETY: as above, so the index is still in range.
                     object: unsafe { Object::from_borrowed(ffi::PyList_GET_ITEM(list, index)) },
                     mode: item.mode,
@@ -278,13 +304,23 @@ impl Source for Objects<'_> {
                 if item.mode == Mode::Frozen { SchemaId::TUPLE } else { SchemaId::LIST }
             }
             Plan::Dict => {
-                let entries = object.cast::<PyDict>().map_err(PyErr::from)?.iter();
-                children.extend(entries.flat_map(|(key, value)| [child(&key), child(&value)]));
+                let (mut position, mut key, mut value) = (0, null_mut(), null_mut());
+                // SAFETY: only `dict` has this plan, and taking references runs no code.
+                unsafe {
+                    make_room(children, 2 * ffi::PyDict_Size(object.as_ptr()) as usize)?;
+                    while ffi::PyDict_Next(object.as_ptr(), &mut position, &mut key, &mut value)
+                        != 0
+                    {
+                        let entry = [key, value].map(|part| Object::from_borrowed(part));
+                        children.extend(entry.map(|object| Item { object, mode: item.mode }));
+                    }
+                }
                 SchemaId::DICT
             }
             Plan::Listed(schema, list) => {
                 self.mlir.forget();
                 for member in list.bind(py).call1((object,))?.try_iter()? {
+                    make_room(children, 1)?;
                     children.push(child(&member?));
                 }
                 *schema
@@ -304,6 +340,7 @@ impl Source for Objects<'_> {
             }
             Plan::Scalar => return Ok(Opened::Built(scalars::any(object)?)),
             Plan::Handle => {
+                node::require_only_fields(object)?;
                 // SAFETY: only handle types have this plan.
                 let handle = unsafe { Handle::of_unchecked(object) };
                 return Ok(Opened::Built(self.open_handle(handle)?));
@@ -335,6 +372,37 @@ impl Source for Objects<'_> {
             }
         };
         Ok(Opened::Node(schema, identity))
+    }
+
+    #[inline(always)]
+    fn leaf<'a>(&self, item: &'a Item) -> Option<Leaf<'a>> {
+        scalars::leaf(item.object.bind(self.py))
+    }
+
+    #[inline(always)]
+    fn are_equal_leaves(&self, a: &Item, b: &Item) -> Option<bool> {
+        let (a, b) = (a.object.bind(self.py), b.object.bind(self.py));
+        if a.is(b) && (a.is_exact_instance_of::<PyString>() || a.is_exact_instance_of::<PyInt>()) {
+            return Some(true);
+        }
+        Some(scalars::leaf(a)? == scalars::leaf(b)?)
+    }
+
+    #[inline(always)]
+    fn is_light(&self, plan: &Self::Plan) -> bool {
+        plan.is_light()
+    }
+
+    #[cold]
+    fn pause(&mut self, next: &Item) -> Result<(), ReadError> {
+        // User code can cut a cycle loose from its parent, which makes it look unshared. One more
+        // reference gets it noticed.
+        self.computed.push(next.object.clone());
+        self.py.check_signals().map_err(ReadError::signal)
+    }
+
+    fn is_interruption(&self, error: &ReadError) -> bool {
+        error.is_interruption(self.py)
     }
 
     #[inline(always)]

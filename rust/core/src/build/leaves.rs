@@ -94,7 +94,7 @@ impl Arena {
     #[inline]
     fn scalar(&mut self, schema: SchemaId, bytes: &[u8]) -> Result<Term> {
         let store = &self.store;
-        let hash = mix(store.schemas[schema].seed, XxHash3_64::oneshot(bytes)) & store.hash_mask;
+        let hash = store.scalar_hash(schema, bytes);
         let is_same = |&id: &Id| {
             let cell = store.cell(id);
             cell.schema() == schema && cell.bytes() == bytes

@@ -5,16 +5,17 @@ mod definitions;
 mod leaves;
 mod outline;
 mod patterns;
+mod records;
 mod unordered;
 
 use smallvec::SmallVec;
 
-pub(crate) use outline::{Hole, Outliner};
+pub(crate) use outline::{Bracket, Hole, Outliner};
 
-use crate::hash::{immediate_hash, mix};
+use crate::hash::{BlindHasher, immediate_hash};
 use crate::schema::Modes;
-use crate::store::{HEADER_WORDS, Header, Id, Identities, Nesting, Store, Tag, Who, flag};
-use crate::{Arena, Error, Form, Kind, Result, SchemaId, Term};
+use crate::store::{Header, Id, Nesting, Store, Tag, flag};
+use crate::{Arena, Error, Form, Result, SchemaId, Term};
 
 /// Which variable, dag node or singleton a new node is. Other nodes have no identity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,8 +71,13 @@ impl Arena {
         identity: Identity,
         children: impl IntoIterator<Item = Term>,
     ) -> Result<Term> {
-        let children: Ids = children.into_iter().map(|term| self.id(&term)).collect();
-        let id = self.assemble(schema, identity, &children, true)?;
+        let (children, mut ids) = (children.into_iter(), Ids::new());
+        if ids.try_reserve_exact(children.size_hint().0).is_err() {
+            children.for_each(|term| self.release(term));
+            return Err(Error::OutOfMemory);
+        }
+        children.for_each(|term| ids.push(self.id(&term)));
+        let id = self.assemble(schema, identity, &ids, true)?;
         Ok(self.term(id))
     }
 
@@ -86,8 +92,7 @@ impl Arena {
         is_kept: bool,
     ) -> Result<Id> {
         let schema = &self.store.schemas[id];
-        let is_sequence = schema.form == Form::Sequence;
-        let built = if schema.is_simple && (is_sequence || children.len() == schema.compared) {
+        let built = if schema.is_just(children.len()) {
             self.write_simple(id, children, schema.ignored, is_kept)
         } else if let Some(modes) = schema.flat_modes().filter(|_| is_kept) {
             self.write_flat(id, children, modes)
@@ -183,17 +188,17 @@ impl Store {
         if children.len() >= 1 << 30 {
             return Err(Error::Limit("a collection holds fewer than 2^30 values"));
         }
-        let mut hash = self.schemas[schema].seed ^ children.len() as u64;
+        let mut hash = BlindHasher::new(&self.schemas[schema], children.len());
         let (mut flags, mut size, mut open) = (0, 1, false);
         for &child in children {
             if child.is_immediate() {
-                hash = mix(hash, immediate_hash(child));
+                hash.add(immediate_hash(child));
                 size += 1;
                 continue;
             }
             let header = self.header_mut(child);
             header.gain_parent();
-            hash = mix(hash, header.blind_hash());
+            hash.add(header.blind_hash());
             flags |= header.bits;
             // Walks pass over most occurrences of a variable without reading its plain type.
             let is_name =
@@ -203,7 +208,7 @@ impl Store {
             open |= child.is_open();
         }
         let flags = flags & flag::INHERITED | size.min(flag::SIZE.into()) as u32;
-        let header = Header::new(schema, flags, children.len() as u32, hash & self.hash_mask);
+        let header = Header::new(schema, flags, children.len() as u32, hash.finish(self));
         let nesting = if header.has(flag::HAS_BINDER) {
             self.nesting_of_all(children)
         } else {
@@ -243,151 +248,5 @@ impl Store {
         }
         body.iter_mut().rev().zip(nesting.rev()).for_each(|(word, value)| *word = value);
         Ok((id, tail))
-    }
-
-    /// A record's fields in stored order.
-    fn arrange(&self, id: SchemaId, fields: &[Id]) -> Result<Ids> {
-        let schema = &self.schemas[id];
-        let all = schema.slots.len();
-        if fields.len() == all {
-            Ok(schema.stored_order.iter().map(|&index| fields[index]).collect())
-        } else if fields.len() == schema.pattern_lists.start {
-            let mut stored = Ids::from_slice(fields);
-            stored.resize(schema.stored_order.len(), Id::NONE);
-            Ok(stored)
-        } else {
-            let (name, given) = (&schema.declared.name, fields.len());
-            Err(Error::Schema(format!("{name} has {all} fields, but {given} were given")))
-        }
-    }
-
-    #[inline]
-    fn write_record(&mut self, id: SchemaId, identity: Identity, fields: &[Id]) -> Result<Id> {
-        let mut stored = self.arrange(id, fields)?;
-        if self.schemas[id].pattern_lists.is_empty() {
-            self.write_arranged(id, identity, &stored)
-        } else {
-            self.write_with_patterns(id, identity, &mut stored)
-        }
-    }
-
-    fn write_arranged(&mut self, id: SchemaId, identity: Identity, stored: &[Id]) -> Result<Id> {
-        let (mut header, tag, mut body) = self.lay_out_arranged(id, stored)?;
-        let kind = self.schemas[id].declared.kind;
-        let key = match identity {
-            _ if kind == Kind::Tree => 0,
-            Identity::Fresh => self.identities.fresh_key(),
-            Identity::External(key) => Identities::external_key(key),
-            Identity::Same(existing) => existing.key,
-        };
-        if kind == Kind::Singleton {
-            header.bits |= flag::SPECIAL;
-            body.extend([key as u32, (key >> 32) as u32]);
-            if id != SchemaId::SYMBOL {
-                let hash = mix(header.blind_hash(), key) & self.hash_mask;
-                header = Header::new(id, header.bits, header.len, hash);
-            }
-        }
-        let (cell, words) = self.allocate(header, tag, body.len())?;
-        words.copy_from_slice(&body);
-        if tag == Tag::Named {
-            let index = match identity {
-                Identity::Same(existing) => self.identities.share(existing.index as usize, key),
-                _ => self.identities.acquire(key, cell),
-            };
-            let who = Who::new(index, kind == Kind::Dag);
-            self.pages.get_mut(cell.address())[HEADER_WORDS + header.len as usize] = who.0;
-        }
-        Ok(cell)
-    }
-
-    /// All of a record but its identity.
-    #[inline(always)]
-    fn lay_out_record(
-        &mut self,
-        id: SchemaId,
-        fields: &[Id],
-    ) -> Result<(Header, Tag, SmallVec<[u32; 16]>)> {
-        self.lay_out_arranged(id, &self.arrange(id, fields)?)
-    }
-
-    #[inline(always)]
-    fn lay_out_arranged(
-        &mut self,
-        id: SchemaId,
-        stored: &[Id],
-    ) -> Result<(Header, Tag, SmallVec<[u32; 16]>)> {
-        let (compared, ignored) = stored.split_at(self.schemas[id].compared);
-        self.check_introducers(id, compared)?;
-        let mut summary = self.summarize(id, compared)?;
-        for &child in ignored.iter().filter(|child| !child.is_immediate()) {
-            self.header_mut(child).gain_parent();
-        }
-
-        let schema = &self.schemas[id];
-        let mut body = SmallVec::from_slice(bytemuck::cast_slice(compared));
-        body.extend(schema.is_named.then_some(0));
-        body.extend_from_slice(bytemuck::cast_slice(ignored));
-        let Summary { header, tag, nesting } = &mut summary;
-        if !schema.steps.is_empty() {
-            header.bits |= flag::SPECIAL;
-            if schema.declared.scope {
-                header.bits &= !flag::HAS_DEFINITION;
-            }
-            if definitions::escaping(schema).any(|slot| compared[slot].is_open()) {
-                header.bits |= flag::HAS_DEFINITION;
-            }
-            if schema.binds && *tag == Tag::Open {
-                header.bits |= flag::HAS_BINDER;
-                *nesting = Nesting {
-                    height: nesting.height + 1,
-                    binders: nesting.binders.saturating_add(1),
-                };
-            }
-        }
-        if schema.declared.kind == Kind::Var && *tag == Tag::Open {
-            *header = self.open_type_header(*header);
-        }
-        body.extend(summary.nesting_words());
-        if schema.declared.scope {
-            let definitions = self.collect_definitions(id, compared);
-            body.push(definitions.len() as u32);
-            body.extend_from_slice(&definitions);
-        }
-        Ok((summary.header, if schema.is_named { Tag::Named } else { summary.tag }, body))
-    }
-
-    /// An open type may lead back to its variable, so nothing in the header can depend on it.
-    fn open_type_header(&self, header: Header) -> Header {
-        let flags = flag::OPEN_TYPE | flag::CONTEXTUAL | flag::SIZE | header.bits & flag::SPECIAL;
-        let hash = mix(self.schemas[header.schema()].seed, 0) & self.hash_mask;
-        Header::new(header.schema(), flags, header.len, hash)
-    }
-
-    /// A variable whose type is still being read because it leads back to the variable.
-    pub(crate) fn begin_cyclic_variable(&mut self, id: SchemaId, identity: Identity) -> Result<Id> {
-        let schema = &self.schemas[id];
-        if schema.declared.scope {
-            let name = &schema.declared.name;
-            return Err(Error::Schema(format!("{name} contains itself, so it cannot be a scope")));
-        }
-        let variable = self.write_record(id, identity, &vec![Id::NONE; schema.slots.len()])?;
-        *self.header_mut(variable) = self.open_type_header(*self.cell(variable));
-        self.cyclic.insert(variable);
-        Ok(variable)
-    }
-
-    /// Gives such a variable its fields. Takes their references, also when it fails.
-    pub(crate) fn finish_cyclic_variable(&mut self, variable: Id, fields: &[Id]) -> Result<()> {
-        let cell = self.cell(variable);
-        let (schema, len, who) = (cell.schema(), cell.len as usize, cell.who());
-        let laid_out = self.lay_out_record(schema, fields).and_then(|(header, _, body)| {
-            // If only an ignored field led back, the header wrongly says that the type is open.
-            if header.has(flag::OPEN_TYPE) { Ok(body) } else { Err(Error::Cycle) }
-        });
-        let mut body = laid_out.inspect_err(|_| self.release_all(fields))?;
-        body[len] = who.0;
-        self.pages.get_mut(variable.address())[HEADER_WORDS..][..body.len()].copy_from_slice(&body);
-        Ok(())
     }
 }

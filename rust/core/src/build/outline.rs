@@ -5,16 +5,33 @@
 //! compared as bytes, and *holes*: the variables and other values that still need a visit, in
 //! order. It is only a cache. Terms whose skeletons differ are compared child by child.
 
+use crate::SchemaId;
 use crate::schema::{Modes, Site};
 use crate::store::{Cell, FLAG_BITS, Id, Store, Tag, Who, flag};
 
 /// With fewer values than this to skip, an outline is not worth its memory.
 const MIN_INLINED: usize = 4;
 
+/// A large cell with an outline of up to this many words is repeated in its parent's...
+const MAX_REPEATED_WORDS: usize = 128;
+/// ...if that has this many children, so that a word is seldom stored more than twice.
+const MIN_SIBLINGS: usize = 8;
+
 /// Words of a skeleton are told apart by an id's tag: scalars and immediates stand for themselves.
 const CELL: u32 = Tag::Open as u32;
 const VALUE_HOLE: u32 = Tag::Named as u32;
 const VARIABLE_HOLE: u32 = 4 | Tag::Named as u32;
+
+/// Stands before and after a large cell that is inlined, since the hash sums those up apart. Its
+/// word is the same in the skeleton and among the holes.
+#[derive(Clone, Copy)]
+pub(crate) struct Bracket {
+    pub is_closing: bool,
+    /// Whether the cell has tensors but no variables.
+    pub is_plain: bool,
+}
+
+const BRACKET: u32 = 16 | Tag::Named as u32;
 
 /// The first word of a hole.
 #[derive(Clone, Copy)]
@@ -25,10 +42,18 @@ impl Hole {
         Self(variable.map_or(2, |who| who.index() << 2) | u32::from(site == Site::Definition))
     }
 
-    /// A variable, of which only the name is left to read. If `None`, the next word is an id.
+    /// A variable, of which only the name is left to read. If this is neither that nor a
+    /// bracket, the next word is an id.
     #[inline(always)]
     pub fn variable(self) -> Option<Who> {
         (self.0 & 2 == 0).then_some(Who::new(self.0 as usize >> 2, false))
+    }
+
+    /// Only for a hole that is not a variable.
+    #[inline(always)]
+    pub fn bracket(self) -> Option<Bracket> {
+        (self.0 >= BRACKET)
+            .then_some(Bracket { is_closing: self.0 & 4 != 0, is_plain: self.0 & 8 != 0 })
     }
 
     #[inline(always)]
@@ -42,6 +67,7 @@ pub(crate) struct Outliner {
     skeleton: Vec<u32>,
     holes: Vec<u32>,
     inlined: usize,
+    is_wide: bool,
 }
 
 impl Outliner {
@@ -52,7 +78,9 @@ impl Outliner {
         }
         self.skeleton.clear();
         self.holes.clear();
-        self.inlined = 0;
+        (self.inlined, self.is_wide) = (0, children.len() >= MIN_SIBLINGS);
+        // It is only a cache, so it can be done without.
+        self.skeleton.try_reserve(children.len()).ok()?;
         self.add(store, children, modes);
         (self.inlined >= MIN_INLINED).then(|| 2 + self.holes.len() + self.skeleton.len())
     }
@@ -65,7 +93,7 @@ impl Outliner {
         skeleton.copy_from_slice(&self.skeleton);
     }
 
-    /// Recurses only into small cells, so no deeper than their size.
+    /// Recurses only into small cells and a few levels of large ones.
     fn add(&mut self, store: &Store, children: &[Id], mut modes: Modes) {
         for &id in children {
             let site = modes.next();
@@ -86,7 +114,7 @@ impl Outliner {
                     Site::Use => self.inlined += 1,
                     _ => self.inline(store, cell, Modes::USES),
                 }
-            } else {
+            } else if site != Site::Use || !self.inline_large(store, id, cell) {
                 self.skeleton.push(VALUE_HOLE);
                 self.holes.extend([Hole::new(None, site).0, id.0]);
             }
@@ -94,9 +122,56 @@ impl Outliner {
     }
 
     fn inline(&mut self, store: &Store, cell: Cell<'_>, modes: Modes) {
+        self.begin_cell(cell);
+        self.add(store, cell.children(), modes);
+    }
+
+    fn begin_cell(&mut self, cell: Cell<'_>) {
         self.skeleton.push(cell.schema().0 << FLAG_BITS | cell.len << 2 | CELL);
         self.inlined += 1;
-        self.add(store, cell.children(), modes);
+    }
+
+    /// Inlines a cell that is large only by its leaves, such as an operation with a constant.
+    /// Returns whether it did.
+    ///
+    /// The cell may be shared later, and is then walked both here and on its own. So it must have
+    /// no large cell left in a hole, whose walks would double at every level.
+    fn inline_large(&mut self, store: &Store, id: Id, cell: Cell<'_>) -> bool {
+        let is_flat = !cell.has(flag::SPECIAL) || !cell.has(flag::HAS_BINDER);
+        if id.tag() == Tag::Named || !cell.is_large() || cell.has(flag::SHARED) || !is_flat {
+            return false;
+        }
+        let outline = cell.has(flag::HAS_OUTLINE).then(|| store.outline(cell));
+        let is_leaf = |id: Id| {
+            id.is_immediate() || {
+                let cell = store.cell(id);
+                !cell.is_large() || cell.schema().is_scalar() || cell.schema() == SchemaId::TENSOR
+            }
+        };
+        let modes = flat_modes(store, id, cell, Site::Use).filter(|_| match outline {
+            Some((holes, skeleton)) => {
+                self.is_wide
+                    && holes.len() + skeleton.len() <= MAX_REPEATED_WORDS
+                    && values_in(holes).all(is_leaf)
+            }
+            None => cell.len < flag::SIZE && cell.children().iter().all(|&id| is_leaf(id)),
+        });
+        let Some(modes) = modes else { return false };
+
+        let bracket = (id.is_open() || cell.has(flag::HAS_TENSOR))
+            .then(|| BRACKET | u32::from(!id.is_open()) << 3);
+        self.holes.extend(bracket);
+        self.skeleton.extend(bracket);
+        if let Some((holes, skeleton)) = outline {
+            self.begin_cell(cell);
+            self.holes.extend_from_slice(holes);
+            self.skeleton.extend_from_slice(skeleton);
+        } else {
+            self.inline(store, cell, modes);
+        }
+        self.holes.extend(bracket.map(|bracket| bracket | 4));
+        self.skeleton.extend(bracket.map(|bracket| bracket | 4));
+        true
     }
 }
 
@@ -116,15 +191,32 @@ fn inline_as(store: &Store, id: Id, cell: Cell<'_>, site: Site) -> Option<Modes>
     if id.tag() == Tag::Named || cell.is_large() || cell.has(flag::SHARED) && !is_tiny {
         return None;
     }
-    if !cell.has(flag::SPECIAL) {
-        return Some(Modes::all(site));
+    flat_modes(store, id, cell, site)
+}
+
+#[inline]
+fn flat_modes(store: &Store, id: Id, cell: Cell<'_>, site: Site) -> Option<Modes> {
+    let schema = store.schema_of(cell);
+    if cell.has(flag::SPECIAL) {
+        return schema.flat_modes();
     }
-    store.schema_of(cell).flat_modes()
+    // Under a filter its items might tie, and then the order in which they were given counts.
+    let may_tie = schema.form.is_unordered() && id.is_open() && !store.is_sorted_by_scalars(cell);
+    (!may_tie).then_some(Modes::all(site))
+}
+
+/// The values in the holes that need a visit.
+fn values_in(holes: &[u32]) -> impl Iterator<Item = Id> {
+    let mut words = holes.iter();
+    std::iter::from_fn(move || {
+        words.find(|&&word| Hole(word).variable().is_none() && Hole(word).bracket().is_none())?;
+        words.next().map(|&id| Id(id))
+    })
 }
 
 impl Store {
     /// The holes and the skeleton of a cell that has an outline.
-    #[inline]
+    #[inline(always)]
     pub fn outline<'a>(&self, cell: Cell<'a>) -> (&'a [u32], &'a [u32]) {
         let tail = self.tail(cell);
         let (holes, rest) = tail[2..].split_at(tail[0] as usize);

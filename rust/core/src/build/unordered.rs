@@ -6,7 +6,10 @@
 
 use std::cmp::Ordering;
 
-use crate::store::{Id, Place, flag};
+use smallvec::SmallVec;
+
+use super::Ids;
+use crate::store::{Cell, Id, Place, Store, flag};
 use crate::walk::compare_isolated;
 use crate::{Arena, Result, SchemaId};
 
@@ -14,19 +17,22 @@ impl Arena {
     pub(super) fn write_unordered(&mut self, schema: SchemaId, children: &[Id]) -> Result<Id> {
         let stride = self.store.schemas[schema].form.stride();
         let item = |position: u32| &children[position as usize * stride..][..stride];
-        let mut order: Vec<u32> = (0..(children.len() / stride) as u32).collect();
+        let mut order: SmallVec<[u32; 16]> = (0..(children.len() / stride) as u32).collect();
+        let is_settled = self.store.sort_by_strings(children, stride, &mut order);
         let mut compare = |a: u32, b: u32, skip| self.order_items(item(a), item(b), skip);
-        order.sort_by(|&a, &b| compare(a, b, true).then_with(|| compare(a, b, false)));
+        if !is_settled {
+            order.sort_by(|&a, &b| compare(a, b, true).then_with(|| compare(a, b, false)));
+        }
 
         let place = |(index, &position): (usize, &u32)| {
-            let is_open = item(position).iter().any(|id| id.is_open());
-            let is_tied = is_open && index > 0 && compare(order[index - 1], position, true).is_eq();
+            let may_tie = !is_settled && item(position).iter().any(|id| id.is_open());
+            let is_tied = may_tie && index > 0 && compare(order[index - 1], position, true).is_eq();
             let has_same_content = is_tied && compare(order[index - 1], position, false).is_eq();
             Place::new(position, is_tied, has_same_content).0
         };
-        let tail: Vec<u32> = order.iter().enumerate().map(place).collect();
+        let tail: SmallVec<[u32; 16]> = order.iter().enumerate().map(place).collect();
 
-        let sorted: Vec<Id> = order.iter().flat_map(|&position| item(position)).copied().collect();
+        let sorted: Ids = order.iter().flat_map(|&position| item(position)).copied().collect();
         let mut summary = self.store.summarize(schema, &sorted)?;
         if tail.iter().any(|&word| Place(word).is_tied()) {
             summary.header.bits |= flag::SPECIAL | flag::CONTEXTUAL;
@@ -48,5 +54,40 @@ impl Arena {
             }
         }
         Ordering::Equal
+    }
+}
+
+impl Store {
+    #[inline(always)]
+    pub(crate) fn is_scalar(&self, id: Id) -> bool {
+        id.is_immediate() || self.cell(id).schema().is_scalar()
+    }
+
+    /// Whether a map or set has an order that no filter can change.
+    #[inline(always)]
+    pub(crate) fn is_sorted_by_scalars(&self, cell: Cell<'_>) -> bool {
+        let stride = self.schema_of(cell).form.stride();
+        let keys = || cell.children().iter().step_by(stride);
+        cell.len as usize <= stride
+            || keys().all(|&key| self.is_scalar(key))
+                && keys().zip(keys().skip(1)).all(|(a, b)| a != b)
+    }
+
+    /// Sorts items whose keys are different strings, as most are. Returns whether they were.
+    fn sort_by_strings(&self, children: &[Id], stride: usize, order: &mut [u32]) -> bool {
+        let mut keys = SmallVec::<[(&[u8], u32); 8]>::with_capacity(order.len());
+        for (&key, position) in children.iter().step_by(stride).zip(0..) {
+            if key.is_immediate() || self.cell(key).schema() != SchemaId::STR {
+                return false;
+            }
+            keys.push((self.cell(key).bytes(), position));
+        }
+        keys.sort_unstable_by(|a, b| a.0.first().cmp(&b.0.first()).then_with(|| a.0.cmp(b.0)));
+        // Equal strings are one cell.
+        if keys.windows(2).any(|pair| std::ptr::eq(pair[0].0, pair[1].0)) {
+            return false;
+        }
+        order.iter_mut().zip(keys).for_each(|(place, (_, position))| *place = position);
+        true
     }
 }

@@ -4,66 +4,18 @@
 //! and the importer keeps the sharing, follows any depth and tells a cycle through a variable from
 //! a plain one.
 
+mod hashing;
 mod in_step;
+mod leaf;
+mod source;
 
 use hashbrown::HashMap;
 
+pub use leaf::Leaf;
+pub use source::{Opened, Peeked, Source};
+
 use crate::store::Id;
 use crate::{Arena, Error, Form, Identity, Kind, Path, PathStep, SchemaId, Term};
-
-/// A graph that can be imported. No method is called while the arena is borrowed, so they may run
-/// code that uses the arena too.
-pub trait Source {
-    /// A reference to an object. Its address must not be reused while the item lives.
-    type Item: Clone;
-    /// Whatever [`Source::peek`] learned that [`Source::open`] needs.
-    type Plan;
-    /// Why an object could not be read.
-    type Error: From<Error>;
-
-    /// Lends the arena.
-    fn with_arena<T>(&mut self, use_arena: impl FnOnce(&mut Arena) -> T) -> T;
-
-    /// Takes a first look at an object, each time it is met.
-    fn peek(&mut self, item: &Self::Item) -> Result<Peeked<Self::Plan>, Self::Error>;
-
-    /// Reads an object, pushing its children in the order that [`Arena::build`] takes them.
-    fn open(
-        &mut self,
-        item: &Self::Item,
-        plan: Self::Plan,
-        children: &mut Vec<Self::Item>,
-    ) -> Result<Opened, Self::Error>;
-
-    /// Whether what is built will be asked about more than once. It then gets an index that takes
-    /// a little time to build and makes each walk several times quicker.
-    fn is_kept(&self) -> bool {
-        false
-    }
-
-    /// Is told of each node that was built for an object.
-    fn built(&mut self, _item: &Self::Item, _schema: SchemaId, _node: &Term) {}
-}
-
-/// The result of [`Source::peek`].
-pub enum Peeked<P> {
-    /// The object is quick to build, and here it is.
-    Built(Term),
-    /// The object must be opened, unless it was met before. The address may be `None` for an
-    /// object that cannot be met twice, other than a variable.
-    Object(Option<usize>, P),
-}
-
-/// The result of [`Source::open`].
-pub enum Opened {
-    /// The object has no children to import.
-    Built(Term),
-    /// The object is a node of this schema. One that a variable's type leads back to is opened
-    /// twice, so a dag node there needs an [`Identity::External`].
-    Node(SchemaId, Identity),
-    /// The object stands for the one child that was pushed.
-    Child,
-}
 
 /// Why an import failed, and at which object.
 #[derive(Debug)]
@@ -84,10 +36,18 @@ pub struct Importer<I> {
     /// The addresses in `seen` in the order met, each with the object that keeps it in use.
     kept: Vec<(usize, I)>,
     open_variables: u32,
+    until_pause: u32,
+    /// The objects that wait to be hashed, or compared on each side.
+    waiting: [Vec<I>; 2],
+    hashing: Vec<hashing::Frame>,
 }
 
 /// Buffers are kept for the next import, but not at the size of the largest.
-const KEPT_CAPACITY: usize = 1 << 10;
+const KEPT_ITEMS: usize = 1 << 14;
+/// Clearing a table takes time for its capacity.
+const KEPT_ADDRESSES: usize = 1 << 10;
+/// A prime, so that the pauses do not all fall on one kind of object.
+const ITEMS_BETWEEN_PAUSES: u32 = 4093;
 
 struct Frame {
     /// `None` for [`Opened::Child`].
@@ -110,8 +70,9 @@ enum Seen {
 
 impl<I> Default for Importer<I> {
     fn default() -> Self {
-        let (items, built, frames, seen, kept) = Default::default();
-        Self { items, built, frames, seen, kept, open_variables: 0 }
+        let (items, built, frames, seen, kept, waiting, hashing) = Default::default();
+        let (open_variables, until_pause) = (0, ITEMS_BETWEEN_PAUSES);
+        Self { items, built, frames, seen, kept, open_variables, until_pause, waiting, hashing }
     }
 }
 
@@ -125,14 +86,20 @@ impl<I: Clone> Importer<I> {
         root: I,
     ) -> Result<Term, Failure<S::Error>> {
         self.items.push(root);
+        self.built.reserve(1);
         let met_before = self.kept.len();
         let result = self.run(source).map_err(|error| {
-            let path = source.with_arena(|arena| self.abandon(arena, met_before));
+            let wants_path = !source.is_interruption(&error);
+            let path = source.with_arena(|arena| {
+                let path = if wants_path { self.path(arena) } else { Path::default() };
+                self.abandon(arena, met_before);
+                path
+            });
             self.kept.truncate(met_before);
             Failure { error, path }
         });
         self.items.clear();
-        if self.items.capacity() > KEPT_CAPACITY {
+        if self.items.capacity() > KEPT_ITEMS {
             (self.items, self.built, self.frames) = Default::default();
         }
         result
@@ -145,8 +112,40 @@ impl<I: Clone> Importer<I> {
         }
         source.with_arena(|arena| forget(arena, self.seen.drain().map(|(_, seen)| seen)));
         self.kept.clear();
-        self.seen.shrink_to(KEPT_CAPACITY);
-        self.kept.shrink_to(KEPT_CAPACITY);
+        self.seen.shrink_to(KEPT_ADDRESSES);
+        self.kept.shrink_to(KEPT_ADDRESSES);
+    }
+
+    /// Imports an object inside a root that is not being built. `address` is what peeking gave.
+    #[inline(always)]
+    fn import_part<S: Source<Item = I>>(
+        &mut self,
+        source: &mut S,
+        item: I,
+        address: Option<usize>,
+    ) -> Result<Id, S::Error> {
+        if let Some(&Seen::Built(id)) = address.and_then(|address| self.seen.get(&address)) {
+            return Ok(source.with_arena(|arena| arena.store.retain(id)));
+        }
+        let term = self.import(source, item).map_err(|failure| failure.error)?;
+        Ok(source.with_arena(|arena| arena.id(&term)))
+    }
+
+    /// For a reading that kept no path. An ordinary import meets the same error, and can say where.
+    #[cold]
+    fn locate<S: Source<Item = I>>(
+        &mut self,
+        source: &mut S,
+        roots: &[I],
+        error: S::Error,
+    ) -> Failure<S::Error> {
+        for root in if source.is_interruption(&error) { &[] } else { roots } {
+            match self.import(source, root.clone()) {
+                Ok(term) => source.with_arena(|arena| arena.release(term)),
+                Err(failure) => return failure,
+            }
+        }
+        Failure { error, path: Path::default() }
     }
 
     fn run<S: Source<Item = I>>(&mut self, source: &mut S) -> Result<Term, S::Error> {
@@ -154,6 +153,7 @@ impl<I: Clone> Importer<I> {
         let mut next = 0;
         loop {
             while next < self.items.len() {
+                count_down(&mut self.until_pause, source, &self.items[next])?;
                 match source.peek(&self.items[next])? {
                     Peeked::Built(term) => {
                         self.built.push(source.with_arena(|arena| arena.id(&term)))
@@ -171,6 +171,7 @@ impl<I: Clone> Importer<I> {
             match self.frames.last() {
                 Some(frame) => {
                     next = frame.item + 1;
+                    count_down(&mut self.until_pause, source, &self.items[frame.item])?;
                     self.leave(source)?;
                 }
                 None => {
@@ -197,7 +198,16 @@ impl<I: Clone> Importer<I> {
             return Ok(false);
         }
         let (item, first_item) = (self.items[position].clone(), self.items.len());
-        let opened = source.open(&item, plan, &mut self.items);
+        self.frames.try_reserve(1).map_err(Error::from)?;
+        if address.is_some() {
+            self.seen.try_reserve(1).map_err(Error::from)?;
+            self.kept.try_reserve(1).map_err(Error::from)?;
+        }
+        let opened = source.open(&item, plan, &mut self.items).and_then(|opened| {
+            // Each item is built at most once. One that is built already has pushed no others.
+            self.built.try_reserve(self.items.len() - self.built.len()).map_err(Error::from)?;
+            Ok(opened)
+        });
         let opened = opened.inspect_err(|_| self.items.truncate(first_item))?;
         let node = match opened {
             Opened::Built(_) | Opened::Child => None,
@@ -290,9 +300,9 @@ impl<I: Clone> Importer<I> {
         Ok(())
     }
 
-    /// Releases a half-built import, and returns the path to where it stopped.
+    /// The way to where a half-built import stopped.
     #[cold]
-    fn abandon(&mut self, arena: &mut Arena, met_before: usize) -> Path {
+    fn path(&self, arena: &Arena) -> Path {
         let ends =
             self.frames.iter().skip(1).map(|frame| frame.first_built).chain([self.built.len()]);
         let item_ends =
@@ -310,14 +320,35 @@ impl<I: Clone> Importer<I> {
                 let key = self.built[frame.first_built..end].last().copied();
                 Some(PathStep::new(&arena.store, schema, position, key))
             });
-        let path = Path(steps.collect());
+        Path(steps.collect())
+    }
+
+    /// Releases a half-built import.
+    #[cold]
+    fn abandon(&mut self, arena: &mut Arena, met_before: usize) {
         let cyclic = self.frames.drain(..).filter_map(|frame| frame.cyclic);
         self.built.drain(..).chain(cyclic).for_each(|id| arena.store.release(id));
         let met = self.kept[met_before..].iter();
         forget(arena, met.filter_map(|(address, _)| self.seen.remove(address)));
         self.open_variables = 0;
-        path
     }
+}
+
+#[inline(always)]
+fn count_down<S: Source>(left: &mut u32, source: &mut S, item: &S::Item) -> Result<(), S::Error> {
+    *left -= 1;
+    if *left == 0 {
+        *left = ITEMS_BETWEEN_PAUSES;
+        source.pause(item)?;
+    }
+    Ok(())
+}
+
+/// Empties a buffer that is to be used again.
+#[inline]
+fn emptied<T>(mut buffer: Vec<T>) -> Vec<T> {
+    buffer.clear();
+    if buffer.capacity() > KEPT_ITEMS { Vec::new() } else { buffer }
 }
 
 fn forget(arena: &mut Arena, objects: impl Iterator<Item = Seen>) {

@@ -4,7 +4,7 @@ use super::{Commutes, Field, Kind, Role, Schema};
 
 /// The position of each commutative field, and of the flag that it depends on. A field whose flag
 /// is not among these keeps its order.
-pub(super) fn slots(fields: &[&Field]) -> Vec<(usize, Option<usize>)> {
+pub(crate) fn slots(fields: &[&Field]) -> Vec<(usize, Option<usize>)> {
     let slot = |(slot, field): (usize, &&Field)| match &field.commutes {
         Commutes::Never => None,
         Commutes::Always => Some((slot, None)),

@@ -2,8 +2,13 @@
 
 mod commuting;
 mod compiled;
+mod steps;
+mod table;
 
-pub(crate) use compiled::{Compiled, Modes, Schemas, Site, Step};
+pub(crate) use commuting::slots as commuting_slots;
+pub(crate) use compiled::Compiled;
+pub(crate) use steps::{Modes, Site, Step};
+pub(crate) use table::Schemas;
 
 /// A schema that an arena knows. Those named here exist in every arena.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

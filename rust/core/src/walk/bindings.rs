@@ -177,6 +177,7 @@ impl Bindings {
     }
 
     /// The name of an occurrence, unless it has yet to be numbered.
+    #[inline(always)]
     pub fn known_name(&self, store: &Store, who: Who, site: Site, map: bool) -> Option<Name> {
         match self.level(who, site) {
             0 => Some(free_name(store, who, self.number(who), map))
@@ -190,6 +191,11 @@ impl Bindings {
     #[inline(always)]
     pub fn compare_type_with(&mut self, who: Who, other: Id) -> bool {
         std::mem::replace(&mut self.marks[who.index() as usize].compared_with, other.0) == other.0
+    }
+
+    #[inline(always)]
+    pub fn was_type_compared_with(&self, who: Who, other: Id) -> bool {
+        self.marks[who.index() as usize].compared_with == other.0
     }
 
     /// Starts reading a variable's open type. If that is already under way, returns its position.

@@ -8,16 +8,16 @@
 mod bindings;
 mod fold;
 mod free_lists;
-mod order;
+mod interrupt;
 mod pair;
-mod proofs;
 mod scopes;
 mod ties;
 
 pub(crate) use bindings::{Bindings, Name};
 pub(crate) use fold::{Digest, Spelling, fold};
 pub(crate) use free_lists::FreeLists;
-pub(crate) use pair::{EQUALITY, ORDER, PATH, Stop, Trail, compare_isolated, walk_pair};
+pub(crate) use interrupt::Interrupt;
+pub(crate) use pair::{EQUALITY, FILTERED, ORDER, PATH, Stop, Trail, compare_isolated, walk_pair};
 
 use scopes::Scopes;
 
@@ -37,12 +37,15 @@ pub(crate) struct Spare {
     pair_frames: Vec<pair::Frame<'static>>,
 }
 
-/// Takes a vector's allocation for another type of the same layout, unless it is large.
+/// The most that one stack keeps. Faulting fresh memory in costs more than the walk that fills it.
+const SPARE_BYTES: usize = 8 << 20;
+
+/// Takes a vector's allocation for another type of the same layout.
 #[inline]
 fn reuse<A, B>(vector: &mut Vec<A>) -> Vec<B> {
     let mut vector = std::mem::take(vector);
     vector.clear();
-    vector.shrink_to(1 << 16);
+    vector.shrink_to(SPARE_BYTES / size_of::<A>());
     vector.into_iter().map(|_| unreachable!("it is empty")).collect()
 }
 

@@ -1,5 +1,7 @@
 //! Orders the items of a map or set that differ only in which variables they mention.
 
+use smallvec::SmallVec;
+
 use super::{Bindings, FreeLists, Name, Scopes};
 use crate::schema::Site;
 use crate::store::{Cell, Id, Place, Store, Tag, flag};
@@ -14,22 +16,23 @@ pub(super) fn settle_ties(
     cell: Cell<'_>,
     (bindings, scopes, lists): (&Bindings, &mut Scopes, &mut FreeLists),
     map_free_vars: bool,
-) -> Result<Vec<usize>> {
+) -> Result<SmallVec<[usize; 8]>> {
     let form = store.schema_of(cell).form;
     let slots_of = |index: usize| index * form.stride()..(index + 1) * form.stride();
-    let place = |index: usize| Place(store.tail(cell)[index]);
-    let items: Vec<usize> = (0..cell.len as usize / form.stride()).collect();
-    let mut slots = Vec::with_capacity(cell.len as usize);
+    let places = store.tail(cell);
+    let place = |index: usize| Place(places[index]);
+    let items: SmallVec<[usize; 8]> = (0..cell.len as usize / form.stride()).collect();
+    let mut slots = SmallVec::with_capacity(cell.len as usize);
     for tied in items.chunk_by(|_, &next| place(next).is_tied()) {
         if let &[index] = tied {
             slots.extend(slots_of(index));
             continue;
         }
-        let (mut keyed, mut content) = (Vec::with_capacity(tied.len()), 0);
+        let (mut keyed, mut content) = (SmallVec::<[_; 4]>::with_capacity(tied.len()), 0);
         for &index in tied {
             let item = &cell.children()[slots_of(index)];
             content += usize::from(!place(index).has_same_content());
-            let mut names = Vec::new();
+            let mut names = SmallVec::<[Name; 2]>::new();
             for &id in item.iter().filter(|id| id.is_open()) {
                 let mut name = |id: Id, site| {
                     let name =
@@ -55,7 +58,7 @@ pub(super) fn settle_ties(
             }
             keyed.push(((names, content), index));
         }
-        keyed.sort();
+        keyed.sort_unstable();
         let mut neighbours = keyed.windows(2).map(|pair| (&pair[0].0, &pair[1].0));
         if form == Form::Set && neighbours.any(|(a, b)| a == b && a.0.contains(&UNKNOWN)) {
             return Err(Error::UnorderedSet);

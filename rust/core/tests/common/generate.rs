@@ -54,6 +54,15 @@ impl Flavor {
             let small = dice.roll(2) as u64;
             let xy = tuple([x.clone(), y.clone()]);
             let made = match choice % if self.contextual { 20 } else { 15 } {
+                _ if choice >= 200 => {
+                    let (terms, value) = match dice.roll(6) {
+                        0 => (tuple([a, b]), x),
+                        1 => (tuple([x, int(small), y, z]), a),
+                        2 => (tuple([x, b]), a),
+                        _ => (xy, a),
+                    };
+                    node(Op::Sum, [&terms, &value])
+                }
                 0 if dice.roll(2) == 0 => tuple([x, y, z, weight(small)]),
                 0 => padded([x, y, z]),
                 1 => tuple([a, b, x]),
@@ -101,6 +110,9 @@ impl Flavor {
             Op::Var => return self.variable(dice),
             Op::Int | Op::Weight => return numbered(expr.op, expr.number ^ 1, children),
             Op::Draw if dice.roll(2) == 0 => return numbered(Op::Draw, 99, children),
+            Op::Sum if children[0].op == Op::Tuple && dice.roll(3) == 0 => {
+                children[0] = tuple(children[0].children.iter().rev().cloned());
+            }
             Op::Dict | Op::Set if dice.roll(2) == 0 => children.rotate_left(2),
             _ => {
                 // What comes last is the most likely to be answered from a memo.

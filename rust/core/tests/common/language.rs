@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use structhash::{
-    Arena, ElementType, Field, Identity, Kind, Role, Schema, SchemaId, Tensor, Term, Value,
+    Arena, Commutes, ElementType, Field, Identity, Kind, Role, Schema, SchemaId, Tensor, Term,
+    Value,
 };
 
 use super::{Dice, oracle};
@@ -16,6 +17,7 @@ pub enum Op {
     Tuple,
     Dict,
     Set,
+    Bag,
     Weight,
     Def,
     Draw,
@@ -23,10 +25,12 @@ pub enum Op {
     Lambda,
     Let,
     Named,
+    Sum,
     Var,
 }
 
-const RECORDS: [Op; 7] = [Op::Def, Op::Draw, Op::Func, Op::Lambda, Op::Let, Op::Named, Op::Var];
+const RECORDS: [Op; 8] =
+    [Op::Def, Op::Draw, Op::Func, Op::Lambda, Op::Let, Op::Named, Op::Sum, Op::Var];
 
 impl Op {
     pub fn fields(self) -> &'static [&'static str] {
@@ -36,6 +40,7 @@ impl Op {
             Op::Func | Op::Lambda => &["params", "body"],
             Op::Let => &["var", "value", "body"],
             Op::Named => &["name", "body"],
+            Op::Sum => &["terms", "value"],
             Op::Var => &["type"],
             _ => &[],
         }
@@ -53,6 +58,10 @@ impl Op {
         };
         match self {
             Op::Func | Op::Named => schema.scope(),
+            Op::Sum => {
+                schema.fields[0].commutes = Commutes::Always;
+                schema
+            }
             Op::Draw => schema.kind(Kind::Dag),
             Op::Var => {
                 schema.fields.push(Field::new("number").ignored());
@@ -207,7 +216,8 @@ impl Lang {
     pub fn free_vars(&mut self, term: &Term) -> Vec<u64> {
         let free = self.arena.free_vars(term).unwrap();
         let who = |variable: Term| {
-            let Value::Int(who) = self.arena.view(&variable).field("number").unwrap().value()
+            let Value::Int(who) =
+                self.arena.view(&variable).unfiltered().field("number").unwrap().value()
             else {
                 panic!("not a variable")
             };

@@ -3,11 +3,15 @@
 pub mod generate;
 pub mod language;
 pub mod oracle;
+pub mod sieve;
+
+use std::collections::BTreeMap;
 
 use proptest::test_runner::{Config, RngSeed};
 use structhash::{Error, Options};
 
 pub use language::*;
+pub use sieve::Sieve;
 
 pub const MAPPED: Options = Options { map_free_vars: true, skip_tensor_content: false };
 pub const ALL_OPTIONS: [Options; 4] = [
@@ -17,8 +21,11 @@ pub const ALL_OPTIONS: [Options; 4] = [
     Options { map_free_vars: true, skip_tensor_content: true },
 ];
 
+/// `STRUCTHASH_FUZZ=20` runs twenty times the cases, from a seed that also goes by that number.
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    let times = std::env::var("STRUCTHASH_FUZZ").map_or(1, |times| times.parse().unwrap());
+    let (cases, rng_seed) = (cases * times, RngSeed::Fixed(times.into()));
+    Config { cases, rng_seed, failure_persistence: None, ..Config::default() }
 }
 
 /// Small choices that are not worth shrinking.
@@ -33,11 +40,37 @@ impl Dice {
 
 /// Builds each expression as asked, and checks every answer about each, and about each pair.
 pub fn check_against_oracle(lang: &mut Lang, builds: &[(Expr, Sharing)], options: Options) {
-    let mut readable = Vec::new();
+    check_through(lang, builds, options, None);
+}
+
+/// Likewise, under a filter. Returns how many pairs were compared without copies.
+pub fn check_through(
+    lang: &mut Lang,
+    builds: &[(Expr, Sharing)],
+    options: Options,
+    sieve: Option<Sieve>,
+) -> usize {
+    if lang.own_variables.is_some() {
+        // The oracle orders free variables by number, and fresh identities go by creation.
+        let mut variables = BTreeMap::new();
+        builds.iter().for_each(|(expr, _)| gather_variables(expr, &mut variables));
+        for variable in variables.values() {
+            let term = lang.build(variable, Sharing::None);
+            lang.arena.release(term);
+        }
+    }
+    let filter = sieve.map(|sieve| lang.arena.define_filter(sieve.filter()));
+    let (mut readable, mut originals, mut uncopied) = (Vec::new(), Vec::new(), 0);
     for (expr, sharing) in builds {
-        let term = lang.build(expr, *sharing);
+        let original = lang.build(expr, *sharing);
         let arena = &mut lang.arena;
-        let Some(reading) = oracle::read(expr, options) else {
+        let term = match filter {
+            Some(filter) => arena.filtered(&original, filter).unwrap(),
+            None => arena.retain(&original),
+        };
+        let expr = sieve.map_or_else(|| expr.clone(), |sieve| sieve.apply(expr));
+        let Some(reading) = oracle::read(&expr, options) else {
+            arena.release(original);
             assert_eq!(arena.hash(&term, options), Err(Error::UnorderedSet));
             arena.release(term);
             continue;
@@ -54,6 +87,7 @@ pub fn check_against_oracle(lang: &mut Lang, builds: &[(Expr, Sharing)], options
         if options.map_free_vars {
             assert_eq!(lang.free_vars(&term), reading.free_vars);
         }
+        originals.push(original);
         readable.push((term, reading, hash, fingerprint));
     }
 
@@ -63,6 +97,13 @@ pub fn check_against_oracle(lang: &mut Lang, builds: &[(Expr, Sharing)], options
             let order = reading_a.tokens.cmp(&reading_b.tokens);
             let case = format!("builds {i} and {j} with {options:?}");
             assert_eq!(arena.equal(a, b, options), Ok(order.is_eq()), "equal: {case}");
+            if let Some(filter) = filter
+                && let Some(verdict) =
+                    arena.equal_through(&originals[i], &originals[j], filter, options).unwrap()
+            {
+                assert_eq!(verdict, order.is_eq(), "equal without copies: {case}");
+                uncopied += usize::from(i != j);
+            }
             assert_eq!(arena.compare(a, b, options), Ok(order), "compare: {case}");
             assert_eq!(hash_a == hash_b, order.is_eq() || lang.collides, "hash: {case}");
             if fingerprint_a.is_some() && fingerprint_b.is_some() {
@@ -73,8 +114,21 @@ pub fn check_against_oracle(lang: &mut Lang, builds: &[(Expr, Sharing)], options
                 mismatch.release(arena);
                 path
             });
-            assert_eq!(path, reading_a.first_mismatch(reading_b), "mismatch: {case}");
+            assert_eq!(path.is_none(), order.is_eq(), "mismatch: {case}");
+            // The oracle keeps an included field inside another.
+            if sieve.is_none_or(|sieve| !sieve.includes_numbers) {
+                assert_eq!(path, reading_a.first_mismatch(reading_b), "mismatch: {case}");
+            }
         }
     }
-    readable.into_iter().for_each(|(term, ..)| arena.release(term));
+    let terms = readable.into_iter().map(|(term, ..)| term).chain(originals);
+    let terms =
+        terms.chain(lang.own_variables.take().into_iter().flat_map(|own| own.into_values()));
+    terms.for_each(|term| arena.release(term));
+    uncopied
+}
+
+fn gather_variables(expr: &Expr, variables: &mut BTreeMap<u64, Expr>) {
+    variables.extend((expr.op == Op::Var).then(|| (expr.number, expr.clone())));
+    expr.children.iter().for_each(|child| gather_variables(child, variables));
 }

@@ -68,7 +68,7 @@ fn structure(item: &[Expr], skip_tensor_content: bool) -> Vec<Token> {
 }
 
 pub fn group_items(op: Op, children: &[Expr]) -> Vec<Vec<usize>> {
-    if !matches!(op, Op::Dict | Op::Set) {
+    if !matches!(op, Op::Dict | Op::Set | Op::Bag) {
         return Vec::new();
     }
     let items = children.chunks(stride(op)).zip(0..);
@@ -94,7 +94,7 @@ fn defined_above(expr: &Expr) -> Vec<u64> {
         Op::Var | Op::Func => Vec::new(),
         Op::Named => introduced(&children[0]),
         Op::Def => [introduced(&children[0]), defined_above(&children[1])].concat(),
-        Op::Dict | Op::Set => {
+        Op::Dict | Op::Set | Op::Bag => {
             let items = expr.groups.iter().flatten().flat_map(|&at| item(expr.op, children, at));
             items.flat_map(defined_above).collect()
         }
@@ -122,7 +122,7 @@ impl Reading {
         let mut steps = Vec::new();
         while let (_, above, Some((parent, at))) = &self.places[place] {
             steps.push(match parent.op {
-                Op::Tuple | Op::Set => PathStep::Item(*at),
+                Op::Tuple | Op::Set | Op::Bag => PathStep::Item(*at),
                 Op::Dict if at % 2 == 0 => PathStep::Key(at / 2),
                 Op::Dict => {
                     let key = Some(&parent.children[at - 1]).filter(|key| key.op == Op::Int);
@@ -178,7 +178,7 @@ impl Reading {
                 self.tokens.push(Token::Number(children.len() as u64));
                 (0..children.len()).try_for_each(|at| child(self, at, site))?;
             }
-            Op::Dict | Op::Set => {
+            Op::Dict | Op::Set | Op::Bag => {
                 self.tokens.push(Token::Number(children.len() as u64));
                 let stride = stride(expr.op);
                 let slots = self.order_items(expr)?.into_iter();
@@ -197,6 +197,7 @@ impl Reading {
                 self.write_name(expr, Site::Use);
                 child(self, 0, Site::Use)?;
             }
+            Op::Sum => (0..2).try_for_each(|at| child(self, at, Site::Use))?,
             Op::Def => {
                 child(self, 0, Site::Definition)?;
                 child(self, 1, Site::Use)?;

@@ -8,60 +8,28 @@
 //! cell is cut off from its context: it is digested with its free variables spelled by position,
 //! followed by what they refer to. Equal terms are bushy in the same places.
 
+mod digest;
+mod sharing;
+
 use bumpalo::Bump;
 use hashbrown::HashMap;
 
-use super::free_lists::{MIN_BUSHINESS, is_bushy};
-use super::scopes::{Reach, Stamp};
+pub(crate) use digest::{Digest, Spelling};
+
+use super::free_lists::MIN_BUSHINESS;
+use super::scopes::Reach;
 use super::ties::settle_ties;
-use super::{Bindings, FreeLists, Name, Rewalks, Scopes, WALKS_BEFORE_LISTING, reuse};
+use super::{Bindings, FreeLists, Interrupt, Name, Rewalks, Scopes, reuse};
 use crate::Result;
-use crate::build::Hole;
+use crate::build::{Bracket, Hole};
 use crate::schema::{Modes, Site, Step};
 use crate::store::{Cell, Id, Store, Tag, Who, flag};
-
-/// How a digest writes a name: a class and a value. Part of the fingerprint format.
-pub(crate) type Spelling = (u32, u64);
-
-const LEXICAL: u32 = 0;
-const SCOPED: u32 = 1;
-const POSITIONAL: u32 = 2;
-const NUMBERED: u32 = 3;
-const IDENTITY: u32 = 4;
-const OWN_TYPE: u32 = 5;
-const CLASS_BITS: u32 = 3;
-
-/// What a fold computes.
-pub(crate) trait Digest {
-    type Summary: Copy;
-    /// A name, ready to be written.
-    type Spelled: Copy + Eq + std::hash::Hash;
-    /// See [`is_bushy`]. A cut costs a second walk, so a quick digest should make fewer.
-    const BUSHINESS: u64;
-    /// Whether it needs no more of a small cell than the names and tensors in it.
-    const SKIPS_STRUCTURE: bool;
-
-    /// Whether to read a cell that has no variable in it, or a variable's plain type.
-    fn reads_plain(&mut self, store: &Store, id: Id) -> bool;
-    fn immediate(&mut self, id: Id);
-    /// Writes all of a cell but its children.
-    fn cell(&mut self, store: &Store, id: Id, cell: Cell<'_>) -> Result<()>;
-    /// Writes a variable whose type is open. `is_read` says whether a summary of it follows.
-    fn open_typed(&mut self, store: &Store, id: Id, is_read: bool) -> Result<()>;
-    fn spell(spelling: Spelling) -> Self::Spelled;
-    fn name(&mut self, name: Self::Spelled);
-    /// Meets a free variable that matches only itself.
-    fn free_by_identity(&mut self, store: &Store, id: Id) -> Result<()>;
-    /// Starts a summary, and returns what [`Digest::end`] needs to resume the outer one.
-    fn begin(&mut self) -> u64;
-    fn end(&mut self, outer: u64) -> Self::Summary;
-    fn absorb(&mut self, summary: Self::Summary);
-}
+use digest::{CLASS_BITS, IDENTITY, LEXICAL, NUMBERED, OWN_TYPE, SCOPED};
+use sharing::{Shared, SpellingKey};
 
 /// Feeds a term to a digest. Calls `on_free` with its free variables and dag nodes, in order.
 pub(crate) fn fold<D: Digest>(
-    store: &Store,
-    bindings: &mut Bindings,
+    (store, bindings, interrupt): (&Store, &mut Bindings, Interrupt),
     root: Id,
     map_free_vars: bool,
     digest: &mut D,
@@ -80,6 +48,7 @@ pub(crate) fn fold<D: Digest>(
         digest,
         root,
         map_free_vars,
+        interrupt,
         scopes: Scopes::new(groups),
         spellings,
         frames,
@@ -104,7 +73,8 @@ type Run<'a> = (&'a [Id], Modes);
 
 const DONE: Run<'static> = (&[], Modes::USES);
 
-pub(super) enum Frame<'a> {
+#[derive(Clone, Copy)]
+pub(in crate::walk) enum Frame<'a> {
     Run(Run<'a>),
     Holes(&'a [u32]),
     /// The steps of a cell, from this one on.
@@ -116,15 +86,6 @@ pub(super) enum Frame<'a> {
     EndOpenType(u32),
 }
 
-struct Shared<S> {
-    /// The summary, what it rests on, and how many open types were being read.
-    last: Option<(S, Stamp, u32)>,
-    walks: u32,
-}
-
-/// A cell, how many open types are being read, and how its free variables are spelled.
-type SpellingKey<D> = (Id, u32, Vec<<D as Digest>::Spelled>);
-
 struct Fold<'a, 'b, D: Digest> {
     store: &'a Store,
     reordered: &'a Bump,
@@ -132,6 +93,7 @@ struct Fold<'a, 'b, D: Digest> {
     digest: &'b mut D,
     root: Id,
     map_free_vars: bool,
+    interrupt: Interrupt,
     scopes: Scopes,
     /// By level, less one.
     spellings: Vec<D::Spelled>,
@@ -176,6 +138,7 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
                     }
                     site = Site::Use;
                 }
+                self.interrupt.tick()?;
                 self.suspend((rest, modes));
                 (rest, modes) = if !cell.is_large() {
                     self.enter(id, cell, site)?
@@ -187,16 +150,26 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
                     self.enter_large(id, cell, site)?
                 };
             }
-            (rest, modes) = match self.frames.pop() {
-                None => return Ok(()),
-                Some(Frame::Run(run)) => run,
-                Some(Frame::Holes(holes)) => self.fill_holes(holes)?,
-                Some(Frame::Steps(id, next)) => self.take_steps(id, store.cell(id), next as usize),
-                Some(frame) => {
-                    self.finish(frame);
-                    DONE
+            // Read in place: copying a frame that was just written stalls the processor.
+            let Some(top) = self.frames.len().checked_sub(1) else { return Ok(()) };
+            match self.frames[top] {
+                Frame::Run((ids, sites)) => {
+                    self.frames.truncate(top);
+                    (rest, modes) = (ids, sites);
                 }
-            };
+                Frame::Holes(holes) => {
+                    self.frames.truncate(top);
+                    (rest, modes) = self.fill_holes(holes)?;
+                }
+                Frame::Steps(id, next) => {
+                    self.frames.truncate(top);
+                    (rest, modes) = self.take_steps(id, store.cell(id), next as usize);
+                }
+                _ => {
+                    self.interrupt.tick()?;
+                    self.finish_top();
+                }
+            }
         }
     }
 
@@ -261,6 +234,10 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
                 self.write_name(|| *store.identities.original(who), who, hole.site())?;
                 continue;
             }
+            if let Some(bracket) = hole.bracket() {
+                self.pass_bracket(bracket);
+                continue;
+            }
             let value: &[Id] = bytemuck::cast_slice(&after[..1]);
             holes = &after[1..];
             if value[0].is_open() || self.digest.reads_plain(store, value[0]) {
@@ -269,6 +246,19 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
             }
         }
         Ok(DONE)
+    }
+
+    /// Gives a large cell inside an outline the summary that a visit would.
+    #[inline]
+    fn pass_bracket(&mut self, Bracket { is_closing, is_plain }: Bracket) {
+        if is_plain && !self.digest.reads_tensors() {
+            return;
+        }
+        if is_closing {
+            self.finish_top();
+        } else {
+            self.frames.push(Frame::EndLarge(self.digest.begin()));
+        }
     }
 
     #[cold]
@@ -301,7 +291,7 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
                     let shadows = self.bindings.bind_definitions(store.definitions(cell));
                     self.open_group(SCOPED, store.nesting(cell).height, shadows);
                 }
-                Step::Unbind => self.finish(Frame::Unbind),
+                Step::Unbind => self.unbind(),
             }
         }
         DONE
@@ -345,80 +335,20 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
     }
 
     #[inline(always)]
-    fn enter_large(&mut self, id: Id, cell: Cell<'a>, site: Site) -> Result<Run<'a>> {
-        if self.is_cut(id, cell) { self.cut(id, cell) } else { self.enter(id, cell, site) }
+    fn unbind(&mut self) {
+        let levels = self.scopes.close();
+        self.bindings.unbind_to(levels);
+        self.spellings.truncate(levels);
     }
 
     #[inline(always)]
-    fn is_cut(&self, id: Id, cell: Cell<'_>) -> bool {
-        is_bushy(self.store, cell, D::BUSHINESS) && !cell.has(flag::CONTEXTUAL) && id != self.root
-    }
-
-    fn enter_shared(&mut self, id: Id, cell: Cell<'a>) -> Result<Run<'a>> {
-        let depth = self.type_depth();
-        let shared = self.shared.entry(id).or_insert(Shared { last: None, walks: 0 });
-        if let Some((summary, stamp, then)) = shared.last
-            && (then == depth || !cell.has(flag::HAS_BINDER | flag::CONTEXTUAL))
-            && self.scopes.holds(stamp)
-        {
-            self.scopes.rely_on(stamp);
-            self.digest.absorb(summary);
-            return Ok(DONE);
-        }
-        shared.walks = shared.walks.saturating_add(1);
-        let keeps_returning = shared.walks > WALKS_BEFORE_LISTING && !self.is_cut(id, cell);
-        self.measuring.push(self.scopes.begin());
-        if keeps_returning && !cell.has(flag::CONTEXTUAL) {
-            let key = (id, depth, self.spell_free(id)?);
-            if let Some(&summary) = self.by_spelling.get(&key) {
-                self.remember(id, summary);
-                return Ok(DONE);
-            }
-            self.spelling_keys.push(key);
-        }
-        if keeps_returning {
-            self.rewalks.spend(self.shared.len())?;
-        }
-        self.frames.push(Frame::EndShared(self.digest.begin(), id));
-        self.enter_large(id, cell, Site::Use)
-    }
-
-    fn spell_free(&mut self, id: Id) -> Result<Vec<D::Spelled>> {
-        let (store, list) = (self.store, self.lists.of(self.store, id)?);
-        list.iter()
-            .map(|&(id, site)| Ok(self.spell(|| id, store.cell(id).who(), site)?.0))
-            .collect()
-    }
-
-    #[cold]
-    fn cut(&mut self, id: Id, cell: Cell<'a>) -> Result<Run<'a>> {
-        self.spell_free(id)?.into_iter().for_each(|spelling| self.digest.name(spelling));
-        let key = (id, self.type_depth(), Vec::new());
-        if let Some(&summary) = self.by_spelling.get(&key) {
-            self.digest.absorb(summary);
-            return Ok(DONE);
-        }
-        self.spelling_keys.push(key);
-        self.frames.extend([Frame::EndSpelled(self.digest.begin()), Frame::Unbind]);
-        for &(free, site) in &*self.lists.of(self.store, id)? {
-            let identity = self.store.cell(free).who().index();
-            self.bindings.bind(identity, site == Site::Use, site == Site::Definition);
-        }
-        self.open_group(POSITIONAL, 0, true);
-        self.enter(id, cell, Site::Use)
-    }
-
-    #[inline(always)]
-    fn finish(&mut self, frame: Frame<'a>) {
-        match frame {
+    fn finish_top(&mut self) {
+        let top = self.frames.len() - 1;
+        match self.frames[top] {
             Frame::Run(_) | Frame::Holes(_) | Frame::Steps(..) => {
                 unreachable!("these are resumed, not finished")
             }
-            Frame::Unbind => {
-                let levels = self.scopes.close();
-                self.bindings.unbind_to(levels);
-                self.spellings.truncate(levels);
-            }
+            Frame::Unbind => self.unbind(),
             Frame::EndLarge(outer) => {
                 let summary = self.digest.end(outer);
                 self.digest.absorb(summary);
@@ -437,12 +367,6 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
             }
             Frame::EndOpenType(identity) => drop(self.bindings.expanding.remove(&identity)),
         }
-    }
-
-    fn remember(&mut self, id: Id, summary: D::Summary) {
-        let outer = self.measuring.pop().expect("each measure is ended once");
-        let last = self.scopes.end(outer).map(|stamp| (summary, stamp, self.type_depth()));
-        self.shared.entry(id).and_modify(|shared| shared.last = last);
-        self.digest.absorb(summary);
+        self.frames.truncate(top);
     }
 }

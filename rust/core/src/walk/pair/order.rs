@@ -6,8 +6,10 @@ use crate::SchemaId;
 use crate::store::{Cell, Id, Store};
 
 /// Orders values of which one is immediate, or whose schemas differ.
-#[cold]
 pub(super) fn order_unlike(store: &Store, a: Id, b: Id) -> Ordering {
+    if let (Some(a), Some(b)) = (a.as_small_int(), b.as_small_int()) {
+        return a.cmp(&b);
+    }
     let schema = |id: Id| match id.is_immediate() {
         true => id.as_small_int().map(|_| SchemaId::INT),
         false => Some(store.cell(id).schema()),

@@ -5,9 +5,8 @@
 
 use hashbrown::HashMap;
 
-use super::Scopes;
-use super::scopes::Stamp;
 use crate::store::Id;
+use crate::walk::scopes::{Scopes, Stamp};
 
 #[derive(Default)]
 pub(super) struct Proofs {

@@ -1,0 +1,51 @@
+//! Comparing two cells by their outlines.
+
+use super::{DONE, Frame, Pair, Run, both};
+use crate::build::Hole;
+use crate::schema::Modes;
+use crate::store::Id;
+
+impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
+    /// Passes over the holes of two outlines with one skeleton, up to the first that needs a visit.
+    pub(super) fn fill_holes(&mut self, left: &'a [u32], right: &'a [u32]) -> Run<'a> {
+        let (store, [ours, theirs]) = (self.store, &*self.sides);
+        let slot = |id: u32| (id.wrapping_mul(0x9e37_79b9) >> 28) as usize;
+        let mut pairs = left.iter().zip(right);
+        while let Some((&a, &b)) = pairs.next() {
+            let site = Hole(a).site();
+            let values = match (Hole(a).variable(), Hole(b).variable()) {
+                (Some(a), Some(b)) => {
+                    let level = ours.level(a, site);
+                    self.scopes.note_use(level);
+                    // One number shows that their types were compared, but not that they are one
+                    // variable: lists of free variables are numbered even where they differ.
+                    let are_paired = || {
+                        ours.number(a) == theirs.number(b)
+                            && ours.number(a) != 0
+                            && (self.options.map_free_vars || a.0 == b.0)
+                    };
+                    if level == theirs.level(b, site) && (level != 0 || are_paired()) {
+                        continue;
+                    }
+                    both([a, b], |who| store.identities.original(who))
+                }
+                _ if Hole(a).bracket().is_some() => continue,
+                _ => {
+                    let (a, b) = pairs.next().expect("an id follows");
+                    if !Id(*a).is_open() && (a == b || self.plain_pairs[slot(*a)] == [*a, *b]) {
+                        continue;
+                    }
+                    self.plain_pairs[slot(*a)] = [*a, *b];
+                    both([a, b], bytemuck::cast_ref)
+                }
+            };
+            if pairs.len() > 0 {
+                let done = left.len() - pairs.len();
+                self.frames.push(Frame::Holes(&left[done..], &right[done..]));
+            }
+            let [a, b] = both(values, std::slice::from_ref);
+            return (a, b, Modes::all(site));
+        }
+        DONE
+    }
+}
