@@ -7,10 +7,8 @@ import operator
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import make_dataclass
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import graphs
@@ -19,6 +17,7 @@ import ir_tvm_ffi
 import numpy as np
 import structhash as sh
 from harness import Call, Case, Row, SizeRow, Times, check, race, timed
+from ir_dataclasses import dataclass_ir
 from numpy.typing import NDArray
 
 SIDES = (ir_structhash, ir_tvm_ffi)
@@ -130,20 +129,6 @@ def cached_rows(size: int) -> Iterator[Row]:
     large, small = (graphs.balanced_tree(ir_structhash, nodes) for nodes in (size, SIZES["1k"]))
     times = race(again(large), again(small), 10).per(BATCH)
     yield Row(f"{size:,} nodes", "structhash on 1k nodes", times, "constant time")
-
-
-def dataclass_ir(slots: bool) -> Any:
-    """The tree language as frozen dataclasses, in which a variable is just its name."""
-    fields = {
-        "Var": ["name"],
-        "Const": ["value"],
-        "Add": ["left", "right"],
-        "Mul": ["left", "right"],
-        "Lambda": ["params", "body"],
-    }
-    return SimpleNamespace(
-        **{name: make_dataclass(name, fields[name], frozen=True, slots=slots) for name in fields}
-    )
 
 
 def building_rows() -> Iterator[Row]:

@@ -17,6 +17,7 @@ Shape = tuple[int, ...]
 
 CONSTANT = "arith.constant"
 OPCODES = ("arith.addi", "arith.muli", "arith.subi", "arith.xori", CONSTANT)
+COMMUTATIVE = ("arith.addi", "arith.muli", "arith.xori")
 REPEATS = 9
 
 
@@ -53,7 +54,7 @@ def ssa_function(steps: list[Step], shape: Shape) -> ssa.Function:
                 builder.constant(ssa.splat(a, shape, "int32") if shape else a, value_type)
             )
         else:
-            commutative = opcode != "arith.subi"
+            commutative = opcode in COMMUTATIVE
             values.append(
                 builder.value(
                     opcode, values[a], values[b], effects=ssa.PURE, commutative=commutative
@@ -77,21 +78,24 @@ def ssa_rows(size: int, shape: Shape = ()) -> Iterator[Row]:
     from iree.compiler import ir
 
     steps = program(size)
-    programs = steps, steps, [*steps[:-1], (CONSTANT, 1000, 0)]
+    swapped = [(op, b, a) if op in COMMUTATIVE else (op, a, b) for op, a, b in steps]
+    programs = steps, steps, [*steps[:-1], (CONSTANT, 1000, 0)], swapped
     context = ir.Context()
-    a, b, other = (ssa_function(steps, shape) for steps in programs)
+    a, b, other, mirrored = (ssa_function(steps, shape) for steps in programs)
     modules = [ir.Module.parse(mlir_text(steps, shape), context) for steps in programs]
-    x, y, z = (module.operation for module in modules)
+    x, y, z, w = (module.operation for module in modules)
     flags = ir.OperationEquivalenceFlags
     in_order = flags.IGNORE_LOCATIONS | flags.IGNORE_COMMUTATIVITY
     check(a != other and not x.is_structurally_equivalent(z, in_order), "a changed operation")
 
-    for work, commutative, their_flags, target in (
-        ("equality", False, in_order, 2),
-        ("equality, commutative", True, flags.IGNORE_LOCATIONS, ""),
+    for work, (our_copy, their_copy), commutative, target in (
+        ("equality", (b, y), False, 2),
+        ("equality, commutative", (b, y), True, ""),
+        ("equality, commutative, operands swapped", (mirrored, w), True, ""),
     ):
-        ours = Call(partial(sh.structural_equal, a, b, commutative=commutative))
-        theirs = Call(partial(x.is_structurally_equivalent, y, their_flags))
+        their_flags = flags.IGNORE_LOCATIONS if commutative else in_order
+        ours = Call(partial(sh.structural_equal, a, our_copy, commutative=commutative))
+        theirs = Call(partial(x.is_structurally_equivalent, their_copy, their_flags))
         times = race(ours, theirs, REPEATS, expect=True)
         yield Row(f"{work}, per operation", "MLIR", times.per(size), target)
 

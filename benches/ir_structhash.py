@@ -4,6 +4,9 @@ import structhash as sh
 
 structural_hash = sh.structural_hash
 structural_equal = sh.structural_equal
+first_mismatch = sh.first_mismatch
+StructuralKey = sh.StructuralKey
+replace = sh.replace
 
 
 @sh.node(kind="var")
@@ -39,6 +42,20 @@ class Dense:
 class Lambda:
     params: tuple[Var, ...] = sh.field(binds="body")
     body: object
+
+
+@sh.node
+class Let:
+    var: Var = sh.field(binds="body")
+    bound: object
+    body: object
+
+
+@sh.node
+class Call:
+    callee: str
+    args: tuple[object, ...] = sh.field(commutative=True)
+    attrs: dict[str, object] | None = None
 
 
 @sh.node

@@ -1,11 +1,16 @@
 """The benchmarks' language as tvm-ffi objects. `ir_structhash` has the same names."""
 
+from typing import Any
+
 import tvm_ffi
 from tvm_ffi import Object
 from tvm_ffi.dataclasses import field, py_class
 
 structural_hash = tvm_ffi.structural_hash
 structural_equal = tvm_ffi.structural_equal
+first_mismatch = tvm_ffi.get_first_structural_mismatch
+StructuralKey = tvm_ffi.StructuralKey
+replace = tvm_ffi.dataclasses.replace
 
 
 @py_class("bench.Var", structural_eq="var")
@@ -41,6 +46,20 @@ class Dense(Object):
 class Lambda(Object):
     params: tuple[Var, ...] = field(structural_eq="def")
     body: Object
+
+
+@py_class("bench.Let")
+class Let(Object):
+    var: Var = field(structural_eq="def")
+    bound: Object
+    body: Object
+
+
+@py_class("bench.Call")
+class Call(Object):
+    callee: str
+    args: tuple[Object, ...]
+    attrs: dict[str, Any] | None = None
 
 
 @py_class("bench.Operation")
