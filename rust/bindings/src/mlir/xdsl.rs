@@ -68,9 +68,10 @@ fn of_class<T>(
     Ok(facts)
 }
 
-/// An attribute of an object. Python's own look-up would take a quarter of a read.
+/// An attribute of an object, without Python's look-up if it is stored inline.
 #[inline(always)]
 fn load<'py>(object: &Any<'py>, name: &Bound<'py, PyString>) -> PyResult<Any<'py>> {
+    read::read_ahead(object.as_ptr());
     match read::stored(object.as_borrowed(), name.as_ptr()) {
         // SAFETY: the object holds it.
         Some(value) => Ok(unsafe { Bound::from_borrowed_ptr(object.py(), value) }),
@@ -81,6 +82,7 @@ fn load<'py>(object: &Any<'py>, name: &Bound<'py, PyString>) -> PyResult<Any<'py
 #[inline(always)]
 fn entries<'py>(table: &Any<'py>) -> Result<Few<(Owned, Any<'py>)>> {
     let (table, mut entries) = (table.cast::<PyDict>().map_err(PyErr::from)?, Few::new());
+    read::read_ahead(table.as_ptr());
     if !table.is_empty() {
         for (key, value) in table {
             entries.push((name_of(&key)?, value));
@@ -177,6 +179,7 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
                 members.push(std::mem::replace(&mut held, following));
             }
         } else if let Ok(tuple) = held.cast::<PyTuple>() {
+            read::read_ahead(tuple.as_ptr());
             tuple.as_slice().iter().for_each(|member| members.push(member.clone()));
         } else {
             members = held.try_iter()?.collect::<PyResult<_>>()?;
@@ -270,6 +273,7 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
         match self.reading(attribute)? {
             Reading::Scalar => scalar(attribute),
             Reading::Tuple => {
+                read::read_ahead(attribute.as_ptr());
                 parts.extend(attribute.cast::<PyTuple>().map_err(PyErr::from)?);
                 Ok(Shape::Array)
             }

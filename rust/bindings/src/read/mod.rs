@@ -18,7 +18,7 @@ use structhash::{Failure, Importer, Options, SchemaId, Term};
 
 pub use arrays::{borrow, tensor};
 pub use dlpack::{CPU, DlTensor};
-pub use instance::{has_attributes, stored};
+pub use instance::{has_attributes, read_ahead, stored};
 pub use plan::forget_plans;
 pub use schemas::define_schema;
 
