@@ -176,6 +176,17 @@ def test_commutative_operands(mlir, opcode, commutes):
     (assert_same if commutes else assert_differ)(*parsed(mlir, *texts), commutative=True)
 
 
+@pytest.mark.parametrize(**each(XDSL, IREE))
+def test_the_shift_of_a_tosa_multiply_does_not_commute(mlir):
+    byte = "tensor<1xi8>"
+    texts = [
+        f"func.func @f(%a: {byte}, %b: {byte}, %c: {byte}) {{\n"
+        f'"tosa.mul"({operands}) : ({byte}, {byte}, {byte}) -> tensor<1xi32>\nreturn }}'
+        for operands in ("%a, %b, %c", "%a, %c, %b")
+    ]
+    assert_differ(*parsed(mlir, *texts), commutative=True)
+
+
 def test_only_what_commutes_is_marked():
     def commutes(mlir, opcode, kind, results):
         texts = [

@@ -55,6 +55,8 @@ struct Common<H> {
     empty_tuple: Part<H>,
     empty_dict: Part<H>,
     symbol_key: Owned,
+    /// It has the commutative trait, but its third operand is a shift.
+    scaled_multiply: Owned,
 }
 
 pub struct Translation<'py, F: Frontend<'py>> {
@@ -92,6 +94,7 @@ impl<'py, F: Frontend<'py>> Translation<'py, F> {
             empty_tuple: Part::collection(py, SchemaId::TUPLE, &[])?,
             empty_dict: Part::collection(py, SchemaId::DICT, &[])?,
             symbol_key: frontend::name(py, b"sym_name")?,
+            scaled_multiply: frontend::name(py, b"tosa.mul")?,
         };
         let projector = vocabulary.later_filter.map(Projector::new);
         let translator = Translator {
@@ -256,6 +259,19 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         )
     }
 
+    fn commutes(&mut self, operation: &F::Handle, head: usize) -> Result<bool> {
+        let count = self.frontend.list(List::Operands, operation)?.len();
+        let has_shift = |py| match &self.heads[head] {
+            Some(Head { opcode: Part::Ready(opcode), .. }) => state::with_arena(py, |arena| {
+                arena.view(opcode).address() == arena.view(&self.common.scaled_multiply).address()
+            }),
+            _ => false,
+        };
+        Ok(count > 1
+            && !(count > 2 && has_shift(self.py))
+            && self.frontend.is_commutative(operation)?)
+    }
+
     fn operation(
         &mut self,
         operation: &F::Handle,
@@ -276,10 +292,8 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         let regions = self.each(List::Regions, operation, |_, region| {
             Ok(Part::work(Work::Region(region.clone(), scope.clone())))
         })?;
-        let commutes = self.vocabulary.wanted.commutativity
-            && self.frontend.list(List::Operands, operation)?.len() > 1
-            && self.frontend.is_commutative(operation)?;
         let head = self.head(operation)?;
+        let commutes = self.vocabulary.wanted.commutativity && self.commutes(operation, head)?;
         let properties = self.linked_table((head, 0), operation, scope)?;
         let attributes = self.linked_table((head, 1), operation, scope)?;
         let (mut symbol, mut name, mut location) = (None, None, None);
