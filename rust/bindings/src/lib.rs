@@ -2,6 +2,7 @@
 
 mod allocator;
 mod collector;
+mod dataflow;
 mod errors;
 mod export;
 mod field;
@@ -22,6 +23,7 @@ mod settings;
 mod signals;
 mod state;
 mod tensor;
+mod translation;
 mod tvm;
 
 use pyo3::prelude::*;
@@ -31,6 +33,8 @@ use pyo3::prelude::*;
 mod _core {
     use super::*;
 
+    #[pymodule_export]
+    use dataflow::dataflow_cse;
     #[pymodule_export]
     use field::FieldReader;
     #[pymodule_export]
@@ -57,6 +61,8 @@ mod _core {
     use state::usage;
     #[pymodule_export]
     use tensor::{make_tensor, tensor_elements, tensor_type};
+    #[pymodule_export]
+    use translation::translated_fields;
     #[pymodule_export]
     use tvm::{TvmKey, tvm_equal, tvm_extent, tvm_hash, tvm_trail};
 
