@@ -216,6 +216,60 @@ def test_dups_of_mlir(command, parser):
     assert found[1][1] == 8
 
 
+def function(name, callee=None, body=""):
+    call = f"func.call @{callee}() : () -> ()" if callee else ""
+    return f"func.func @{name}() {{ {call}\n{body}\nreturn }}\n"
+
+
+@PARSERS
+def test_dups_of_mlir_follows_calls(command, parser):
+    def calls(prefix, leaf):
+        chain = (function(f"{prefix}{n}", f"{prefix}{n + 1}") for n in range(200))
+        return "".join(chain) + function(f"{prefix}200", leaf)
+
+    declared = "func.func private @sin()\nfunc.func private @cos()\n"
+    named = '"x.y"() {{sym_name = "{}"}} : () -> ()'.format
+    write(
+        a=declared + calls("a", "sin") + calls("c", "cos") + function("p", body=named("u")),
+        b=declared + calls("b", "sin") + function("q", body=named("v")),
+        c=function("even", "odd") + function("odd", "even", named("w")),
+        d=function("o", "e", named("w")) + function("e", "o"),
+    )
+    found = [names for _, _, names in groups(command, f"--parser {parser} .")]
+    assert sorted(found) == sorted(
+        [[f"./a.mlir:@a{n}", f"./b.mlir:@b{n}"] for n in range(201)]
+        + [["./c.mlir:@even", "./d.mlir:@e"], ["./c.mlir:@odd", "./d.mlir:@o"]]
+    )
+
+
+@PARSERS
+def test_dups_finds_equal_mlir_files_that_use_a_global(command, parser):
+    text = '"x.global"() {sym_name = "g"} : () -> ()\n'
+    text += function("f", body='"x.use"() {of = @g} : () -> ()')
+    write(a=text, b=text, c=text + function("other"))
+    assert groups(command, f"--parser {parser} .") == [
+        ("file", len(text), ["./a.mlir:", "./b.mlir:"])
+    ]
+
+
+@PARSERS
+def test_dups_reads_an_empty_module(command, parser):
+    write(a="builtin.module {}")
+    assert groups(command, f"--parser {parser} a.mlir") == []
+
+
+def test_dups_of_onnx_follows_calls(command):
+    def functions(prefix, leaf):
+        return f"""function {prefix}1 (p) => (q) {{ q = local.{prefix}0(p) }}
+            function {prefix}0 (p) => (q) {{ q = {leaf}(p) }}"""
+
+    onnx.save(model(1, functions=functions("a", "Neg") + functions("c", "Exp")), "a.onnx")
+    onnx.save(model(2, functions=functions("b", "Neg")), "b.onnx")
+    assert sorted(names for _, _, names in groups(command, "a.onnx b.onnx")) == [
+        [f"a.onnx:local::a{n}", f"b.onnx:local::b{n}"] for n in range(2)
+    ]
+
+
 @pytest.mark.parametrize("is_external", [False, True])
 def test_dedup_of_onnx(command, is_external):
     onnx.save(model(1, 2, 1), "in.onnx", save_as_external_data=is_external, location="in.bin")
@@ -264,6 +318,8 @@ def test_dedup_of_mlir_keeps_constants_resources_and_locations(command):
         ("x.mlir", b"\r\n // Nothing.\r\n", "empty"),
         ("x.mlir", MLIR[:130].encode(), "line 3: xDSL cannot parse it"),
         ("x.mlir", b"ML\xefR\x0d", "not UTF-8"),
+        ("x.mlir", b'%0 = arith.constant dense<"0x' + b"3F80" * 50, "closing string"),
+        ("x.mlir", b'"' + b"cut" * 50, "closing string"),
         ("x.mlir", b"Hello, world.", "whole MLIR text"),
         (
             "x.mlir",
@@ -300,6 +356,7 @@ def test_a_bad_file_gets_one_line(command, line, name, content, cause):
             "hash --parser iree other.mlir",
             "line 1: IREE cannot parse an operation of the dialect 'mine'",
         ),
+        ("dups gone", "there is no such file or folder"),
         ("dups folder", "no .onnx or .mlir file"),
         ("dedup a.onnx -o a.mlir", "does not convert"),
         ("dedup a.onnx -o gone/a.onnx", "there is no folder gone"),

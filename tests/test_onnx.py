@@ -1,6 +1,7 @@
 """What counts in an ONNX model, and what is refused."""
 
 import gc
+import itertools
 import os
 import pickle
 import random
@@ -60,6 +61,27 @@ def test_the_fingerprint_is_pinned():
     model = parse(BRANCHES.replace("a = Neg(x)", "a = Neg(x) d = Exp(a) e = Log(a) f = Log(y)"))
     model.graph.initializer.append(helper.make_tensor("u", TensorProto.INT4, [3], [1, -2, 3]))
     expected = "01ef5f530e43d154de741b0d39a10cb3bd403de5ebdc872b53ac7d712e88d172"
+    assert sh.fingerprint(model).hex() == expected
+
+
+def test_the_fingerprint_of_every_kind_of_part_is_pinned():
+    model = graph(
+        'a, "", i = Unique(x) d = RandomUniformLike <seed = 1.0> (a) z = custom.Op(d, "", i)'
+    )
+    values = helper.make_tensor("sparse", TensorProto.BFLOAT16, [1], [2])
+    indices = helper.make_tensor("", TensorProto.INT64, [1], [3])
+    sequence = helper.make_sequence_type_proto(helper.make_tensor_type_proto(1, ["n", None, 2]))
+    attributes = {"f": [0.5, float("nan")], "s": ["a"], "t": sequence, "i": [1, -1]}
+    model.graph.node[2].attribute.extend(
+        itertools.starmap(helper.make_attribute, attributes.items())
+    )
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [5]))
+    model.graph.initializer.append(helper.make_tensor("y", TensorProto.FLOAT, [2], [1, 2]))
+    model.graph.quantization_annotation.add(tensor_name="a")
+    for number in range(1, TensorProto.FLOAT6E3M2 + 1):
+        element = b"1" if number == TensorProto.STRING else 1
+        model.graph.initializer.append(helper.make_tensor(f"w{number}", number, [1], [element]))
+    expected = "018e030260edf55736ffe12d0e83f699277e02774556ce08ec0504eb2a316480"
     assert sh.fingerprint(model).hex() == expected
 
 
@@ -152,6 +174,24 @@ def test_unused_nodes_and_weights_may_be_listed_in_any_order():
     assert sh.dedup([disguised(model, random.Random(seed)) for seed in range(40)]) == [0] * 40
 
 
+def unused_branches(*bodies):
+    choices = (
+        f"u{number} = If(c) <then_branch = t () => (float[2] r) {{ {body} }}, "
+        "else_branch = e () => (float[2] s) { s = Abs(x) }>"
+        for number, body in enumerate(bodies)
+    )
+    return graph(f"z = Neg(x) {' '.join(choices)}")
+
+
+def test_unused_nodes_are_ordered_by_all_that_their_subgraphs_hold():
+    constant = "k = Constant <value = float {%d}> () r = Add(x, k)"
+    bodies = "r = Sub(x, y)", "r = Sub(y, x)", constant % 1, constant % 2
+    models = [unused_branches(*order) for order in itertools.permutations(bodies)]
+    assert sh.dedup(models) == [0] * 24
+    expected = "01ab2d797ce66523b765967b767f2d38107a878933adef5a386c4e541ffd1002"
+    assert sh.fingerprint(models[0]).hex() == expected
+
+
 def test_an_initializer_that_can_be_overridden_is_not_one_that_cannot():
     fixed = parse("g (float[1] x) => (float[1] z) <float[1] w = {1}> { z = Add(x, w) }")
     default, other = (
@@ -202,6 +242,12 @@ def test_a_graph_or_function_is_read_with_its_opsets_and_functions():
     old, new = (parse(HEAD + "{ z = Softmax(x) }", f'"": {n}') for n in (11, 13))
     graphs = [ir.from_proto(old).graph, ir.from_proto(new).graph, Within(new, new.graph)]
     assert sh.dedup(graphs) == [0, 1, 1]
+
+
+def test_a_copy_of_a_graph_equals_it_and_keeps_its_interface():
+    model, renamed = parse(BRANCHES), parse(BRANCHES.replace("z", "out"))
+    graphs = model.graph, copied(model).graph, renamed.graph
+    assert sh.dedup([Within(model, each) for each in graphs]) == [0, 0, 2]
 
 
 def test_a_part_without_the_context_that_it_needs_is_refused():
@@ -343,6 +389,34 @@ def test_a_malformed_model_is_refused(spoil, cause):
     spoil(model)
     with pytest.raises(TypeError, match=cause):
         sh.structural_hash(model)
+
+
+@pytest.mark.parametrize("name", [b"Softmax", b"inner", b"helper"])
+def test_a_name_that_is_not_utf8_is_refused(name):
+    text = BRANCHES.replace("(t)", "(inner)").replace("{ t =", "{ inner =")
+    stored = parse(text.replace(".h(", ".helper(").replace(" h ", " helper ")).SerializeToString()
+    with pytest.raises(TypeError, match="is not UTF-8"):
+        sh.structural_hash(onnx.load_from_string(stored.replace(name, b"\xff" + name[1:])))
+
+
+def test_a_field_that_only_a_later_onnx_knows_is_refused():
+    # The installed onnx stands in for a later one, in which nodes have gained a field.
+    code = """if True:
+        import onnx, structhash
+        from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+        file = descriptor_pb2.FileDescriptorProto()
+        onnx.NodeProto.DESCRIPTOR.file.CopyToProto(file)
+        [node] = [each for each in file.message_type if each.name == "NodeProto"]
+        node.field.add(name="stream", number=99, type="TYPE_INT64", label="LABEL_OPTIONAL")
+        (pool := descriptor_pool.DescriptorPool()).Add(file)
+        for name, described in pool.FindFileByName(file.name).message_types_by_name.items():
+            setattr(onnx, name, message_factory.GetMessageClass(described))
+        from structhash.adapters.onnx._messages import whole
+        whole(onnx.NodeProto(op_type="Neg"))
+        whole(onnx.NodeProto(op_type="Neg", stream=1))
+    """
+    errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "cannot read the field `stream` of a NodeProto; upgrade structhash" in errors
 
 
 def test_cycles_are_refused():

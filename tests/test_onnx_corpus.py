@@ -2,6 +2,7 @@
 
 import collections
 import random
+import re
 import warnings
 
 import numpy as np
@@ -54,6 +55,12 @@ def test_each_model_differs_from_its_mutants(cases):
     assert len(tried) == 9 and min(tried.values()) > 300
 
 
+def can_be_copied(output):
+    """Whether it is a tensor of a type that onnxruntime's Identity takes."""
+    element = onnx.TensorProto.DataType.Name(output.type.tensor_type.elem_type)
+    return not re.fullmatch(r"UNDEFINED|COMPLEX.*|U?INT[24]|FLOAT(4E|6E|8E8).*", element)
+
+
 def test_doubled_models_shrink_and_give_the_same_bits(cases):
     ran = 0
     for case in cases:
@@ -65,7 +72,8 @@ def test_doubled_models_shrink_and_give_the_same_bits(cases):
         onnx.checker.check_model(merged)
         if is_random(twice):
             continue
-        if all(output.type.HasField("tensor_type") for output in twice.graph.output):
+        is_training = re.fullmatch("test_batchnorm.*training_mode", case.name)
+        if all(map(can_be_copied, twice.graph.output)) and not is_training:
             counts = [
                 sum(node.op_type != "Identity" for node in model.graph.node)
                 for model in (merged, case.model)

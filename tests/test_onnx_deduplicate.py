@@ -11,6 +11,7 @@ import structhash as sh
 from onnx_runs import interface, parse, run
 from onnx_variants import all_graphs, copied
 from structhash.adapters.onnx import DeduplicatePass, Item, deduplicate, load, save
+from structhash.adapters.onnx._protos import Protos
 
 HEAD = "g (float[2] x, bool c) => (float[2] z)"
 INPUTS = [{"x": np.float32([1.5, -2]), "c": np.array(c)} for c in (True, False)]
@@ -128,6 +129,74 @@ def test_functions_that_draw_merge_but_their_calls_do_not():
     assert operators(merged(model, runs=False)) == ["h", "h", "Sub", "h", "Bernoulli"]
 
 
+def test_merges_climb_a_long_chain_of_calls_in_one_reading(monkeypatch):
+    functions = "function f0 (p) => (q) { q = Neg(p) } function g0 (p) => (q) { q = Neg(p) }"
+    for n in range(50):
+        functions += f"""function f{n + 1} (p) => (q) {{ u = local.f{n}(p) q = Add(u, u) }}
+        function g{n + 1} (p) => (q) {{ u = local.f{n}(p) v = local.g{n}(p) q = Add(u, v) }}"""
+    model, read, readings = parse(f"{HEAD} {{ z = local.g50(x) }} {functions}"), Protos.parts, []
+    monkeypatch.setattr(Protos, "parts", lambda *given: readings.append(1) or read(*given))
+    deduplicate(model)
+    assert [function.name for function in model.functions] == [f"f{n}" for n in range(51)]
+    assert model.graph.node[0].op_type == "f50" and len(readings) <= 2 * 102 + 1
+
+
+def test_overloads_merge_by_their_bodies():
+    functions = [f"function f (p) => (q) {{ q = {body}(p) }}" for body in ("Neg", "Exp", "Neg")]
+    calls = "a = local.f(x) b = local.f(x) d = local.f(x) z = Sum(a, b, d)"
+    model = parse(f"{HEAD} {{ {calls} }} {' '.join(functions)}")
+    for number, overload in enumerate(["u", "v", ""]):
+        model.functions[number].overload = model.graph.node[number].overload = overload
+    assert operators(merged(model)) == ["f", "f", "Sum", "Neg", "Exp"]
+
+
+NORMALIZE = "y, m2, v2 = BatchNormalization <training_mode = 1> (x, one, zero, m, v)"
+
+
+@pytest.mark.parametrize(
+    ("body", "functions"),
+    [
+        (f"m = Identity(m0) v = Identity(v0) {NORMALIZE}", ""),
+        (NORMALIZE.replace("m, v)", "m0, v0)"), ""),
+        (
+            "y = local.f(x, one, zero, m0, v0)",
+            f"function f (x, one, zero, m, v) => (y) {{ {NORMALIZE} }}",
+        ),
+    ],
+)
+def test_statistics_that_training_overwrites_stay_apart(body, functions):
+    stored = {"one": 1, "zero": 0, "m0": 0, "v0": 1, "a": 5, "b": 5}
+    weights = ", ".join(f"float[1] {name} = {{{value}}}" for name, value in stored.items())
+    model = parse(
+        f"g (float[2] x, bool c) => (float[2] z) <{weights}> "
+        f"{{ {body} z = Sum(y, zero, one, a, b) }} {functions}"
+    )
+    kept = [each.name for each in merged(model).graph.initializer]
+    assert kept == ["one", "zero", "m0", "v0", "a"]
+
+
+def test_an_output_that_a_runtime_cannot_copy_keeps_its_node():
+    quantize = "QuantizeLinear <output_dtype = 22> (x, s)"
+    head = "g (float[2] x, float s) => (int4[2] y, int4[2] z)"
+    assert not deduplicate(parse(f"{head} {{ y = {quantize} z = {quantize} }}")).report
+
+
+def test_a_new_identity_merges_with_one_that_was_there():
+    head = "g (float[2] x, bool c) => (float[2] y, float[2] z, float[2] e)"
+    model = parse(f"{head} {{ y = Neg(x) i = Identity(y) e = Exp(i) z = Neg(x) }}")
+    assert operators(merged(model)) == ["Neg", "Identity", "Exp"]
+
+
+def test_a_subgraph_that_two_nodes_hold_is_refused_before_any_edit():
+    model = ir.from_proto(twice(branch("r = Neg(x)")))
+    first, second, _ = model.graph
+    second.attributes["then_branch"] = first.attributes["then_branch"]
+    before = ir.to_proto(model)
+    with pytest.raises(TypeError, match="'t' is a view or is in two places"):
+        deduplicate(model)
+    assert ir.to_proto(model) == before
+
+
 def test_a_name_that_a_subgraph_hides_is_not_used_there():
     loop = """Loop(n, "", x) <body = l (int64 i, bool go, float[2] a) => (bool on, float[2] r) {
         on = Identity(go) r = Add(a, b) }>"""
@@ -160,6 +229,12 @@ def test_large_weights_that_differ_anywhere_stay():
     assert [(old.name, new.name) for old, new in deduplicate(model).report] == [("w4", "w1")]
 
 
+CONTAINERS = [
+    ("SequenceConstruct", "ConcatFromSequence <axis = 0>"),
+    ("Optional", "OptionalGetElement"),
+]
+
+
 def random_body(rng, visible, depth, fresh, calls):
     lines, own = [], []
     for _ in range(rng.randint(1, 6)):
@@ -174,15 +249,47 @@ def random_body(rng, visible, depth, fresh, calls):
                 )
                 arms.append(f"{arm}_branch = b () => (float[2] {made[-1]}) {{ {text} }}")
             value = f"If(c) <{', '.join(arms)}>"
-        elif kind < 0.4:
+        elif kind < 0.35 and depth < 2:
+            value, more = random_loop(rng, near, depth, fresh, calls)
+            own += more
+            lines.append(f"{', '.join(more)} = {value}")
+            continue
+        elif kind < 0.45:
             value = f"Constant <value = float[2] {{1, {rng.randrange(2)}}}> ()"
-        elif kind < 0.55 and calls:
-            value = f"local.f{rng.randrange(calls)}({a}, c)"
+        elif kind < 0.6 and calls:
+            value = f"local.f{rng.randrange(calls)} <k = {rng.randrange(2)}.0> ({a}, c)"
+        elif kind < 0.7:
+            pack, unpack = rng.choice(CONTAINERS)
+            lines.append(f"s{(number := next(fresh))} = {pack}({a})")
+            value = f"{unpack}(s{number})"
+        elif kind < 0.75 and "p" in visible:
+            value = f"LeakyRelu <alpha: float = @k> ({a})"
         else:
             value = rng.choice([f"Neg({a})", f"Identity({a})", f"Sub({a}, {b})"])
         own.append(f"v{next(fresh)}")
         lines.append(f"{own[-1]} = {value}")
     return "\n".join(lines), own
+
+
+def random_loop(rng, near, depth, fresh, calls):
+    """A Loop or a Scan that carries two values, and its outputs."""
+    i, go, on, a, b, *outputs = (f"v{next(fresh)}" for _ in range(7))
+    text, made = random_body(
+        random.Random(rng.randrange(5)), [a, b, *near], depth + 1, fresh, calls
+    )
+    last = f"v{next(fresh)}"
+    text += f" {last} = Neg({a})"
+    carried, results = f"float[2] {a}, float[2] {b}", f"float[2] {made[-1]}, float[2] {last}"
+    if rng.random() < 0.5:
+        body = f"b ({carried}, float {i}) => ({results}) {{ {text} }}"
+        return (
+            f"Scan <num_scan_inputs = 1, body = {body}> ({near[0]}, {near[-1]}, {near[0]})",
+            outputs,
+        )
+    text += f" {on} = Less({i}, {last}_n)"
+    head = f"(int64 {i}, bool {go}, {carried}) => (bool {on}, {results})"
+    body = f"b {head} {{ {last}_n = Constant <value = int64 {{2}}> () {text} }}"
+    return f'Loop <body = {body}> ("", c, {near[0]}, {near[-1]})', outputs
 
 
 def test_random_models_compute_the_same():
@@ -191,7 +298,7 @@ def test_random_models_compute_the_same():
         rng, fresh, functions = random.Random(seed), iter(range(1 << 20)), ""
         for number in range(3):
             text, made = random_body(random.Random(rng.randrange(4)), ["p"], 1, fresh, number // 2)
-            functions += f"function f{number} (p, c) => ({made[-1]}) {{ {text} }}"
+            functions += f"function f{number} <k> (p, c) => ({made[-1]}) {{ {text} }}"
         text, made = random_body(rng, ["x", "w", "u"], 0, fresh, 3)
         outputs = ", ".join(f"float[2] {v}" for v in rng.sample(made, rng.randint(1, len(made))))
         weights = "<float[2] w = {1, 1}, float[2] u = {1, 1}>"
@@ -236,6 +343,27 @@ def test_saving_again_leaves_one_data_file_and_spares_those_in_use(tmp_path):
     assert run(tmp_path / "backup.onnx", INPUTS[0]) == run(target, INPUTS[0]) == expected
     with pytest.raises(ValueError, match="holds the model's external data"):
         save(load(source), tmp_path / "weights.bin")
+
+
+@pytest.mark.parametrize("backup", ["m.onnx.bak", "M.ONNX", "old"])
+def test_data_is_spared_whatever_its_model_is_called(tmp_path, backup):
+    path = write(tmp_path / "m.onnx", location="m.onnx.data")
+    (tmp_path / backup).write_bytes(path.read_bytes())
+    save(load(path), path)
+    assert run(tmp_path / backup, INPUTS[0]) == run(path, INPUTS[0])
+
+
+def test_a_file_that_the_replaced_model_did_not_use_is_spared(tmp_path):
+    path = write(tmp_path / "m.onnx", location="m.onnx.data.v2")
+    (tmp_path / "m.onnx.data").write_bytes(b"another's")
+    save(load(path), path)
+    assert (tmp_path / "m.onnx.data").read_bytes() == b"another's"
+
+
+def test_the_data_of_a_private_model_is_private(tmp_path):
+    path = write(tmp_path / "m.onnx")
+    path.chmod(0o600)
+    assert [file.stat().st_mode & 0o777 for file in save(load(path), path)] == [0o600, 0o600]
 
 
 @pytest.mark.parametrize("in_place", [False, True])

@@ -9,10 +9,15 @@ from typing import BinaryIO
 
 
 @contextlib.contextmanager
-def creating(path: Path) -> Iterator[BinaryIO]:
-    """Open a new file. It is on disk when the block ends, and removed if the block fails."""
+def creating(path: Path, like: Path) -> Iterator[BinaryIO]:
+    """Open a new file, with the permissions of `like` if that exists.
+
+    It is on disk when the block ends, and removed if the block fails.
+    """
     with open(path, "xb") as file:
         try:
+            if like.exists():
+                shutil.copymode(like, path)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -31,9 +36,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise ValueError(f"{path} is not a regular file; name a file to write")
     draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
-        with creating(draft) as file:
-            if path.exists():
-                shutil.copymode(path, draft)
+        with creating(draft, like=path) as file:
             yield file
         os.replace(draft, path)
     finally:

@@ -1,6 +1,8 @@
 """The `structhash` command. A compiler is imported only when a file needs it."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import signal
@@ -98,6 +100,11 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     options = _parser().parse_args(arguments)
+    if arguments is None:
+        # The process is ours. A parsed program is all alive, so searching it for garbage is in
+        # vain, and so is freeing it just before the process ends.
+        gc.disable()
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # So that a half-written file is removed.

@@ -13,6 +13,7 @@ from structhash.cli._files import (
     CommandError,
     Rewritable,
     blaming,
+    collect_last_file,
     load,
     suffix_of,
     total_size,
@@ -86,9 +87,7 @@ def fingerprints(options: argparse.Namespace) -> int:
     for name in options.files:
         try:
             with progress_bar(printable(name)):
-                program = load(name, options.parser)
-                with blaming(name):
-                    digest = fingerprint(program.root).hex()
+                digest = _fingerprint(name, options.parser)
         except CommandError as error:
             errors.append(str(error))
             complain(str(error))
@@ -99,6 +98,13 @@ def fingerprints(options: argparse.Namespace) -> int:
     if options.json:
         print_json({"files": found, "errors": errors})
     return 2 if errors else 0
+
+
+def _fingerprint(name: str, parser: str) -> str:
+    collect_last_file()
+    program = load(name, parser)
+    with blaming(name):
+        return fingerprint(program.root).hex()
 
 
 def _print_as_sha256sum(digest: str, name: str) -> None:

@@ -12,7 +12,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from structhash._core import structural_equal, structural_hash
-from structhash.cli._files import SUFFIXES, CommandError, Part, blaming, load, tracked
+from structhash.cli._files import (
+    SUFFIXES,
+    CommandError,
+    Part,
+    Program,
+    blaming,
+    collect_last_file,
+    load,
+    tracked,
+)
 from structhash.cli._terminal import (
     BOLD,
     complain,
@@ -57,7 +66,10 @@ def _files_under(paths: list[str], errors: list[str]) -> Iterator[str]:
     seen = set()
     for path in paths:
         names = [path]
-        if os.path.isdir(path):
+        if not os.path.lexists(path):
+            names = []
+            errors.append(f"{path}: there is no such file or folder; check the path")
+        elif os.path.isdir(path):
             names = sorted(
                 os.path.join(folder, name)
                 for folder, _, inside in os.walk(path, onerror=refuse)
@@ -73,61 +85,115 @@ def _files_under(paths: list[str], errors: list[str]) -> Iterator[str]:
                 yield name
 
 
-def _read(name: str, parser: str) -> tuple[list[Part], set[Path], bool]:
+def _read(name: str, parser: str) -> tuple[list[Part], Program]:
+    collect_last_file()
     program = load(name, parser)
     with blaming(name):
         whole, parts = program.parts()
-        file = Part("file", name, 0, lambda: whole)
-        return [file, *parts], program.files(), program.is_slow_to_load
+    return [Part("file", name, 0, lambda: whole), *parts], program
 
 
 def _survey(name: str, parser: str) -> _Survey:
-    (file, *parts), files, is_slow = _read(name, parser)
+    (file, *parts), program = _read(name, parser)
     with blaming(name):
         hashes = [(p.kind, structural_hash(p.read(), skip_tensor_content=False)) for p in parts]
-        whole = "file", structural_hash(file.read()), hash(frozenset(hashes))
-        sizes = {(s.st_dev, s.st_ino): s.st_size for s in map(os.stat, files)}
-    return _Survey(name, [whole, *hashes], sizes, [file, *parts] if is_slow else None)
+        if program.lists_every_tensor:
+            whole = hash((structural_hash(file.read()), frozenset(hashes)))
+        else:
+            whole = structural_hash(file.read(), skip_tensor_content=False)
+        sizes = {(s.st_dev, s.st_ino): s.st_size for s in map(os.stat, program.files())}
+    kept = [file, *parts] if program.is_slow_to_load else None
+    return _Survey(name, [("file", whole), *hashes], sizes, kept)
+
+
+class _Entry(NamedTuple):
+    """A file or a part, once it has been compared. Its numbers are those of other entries."""
+
+    kind: str
+    member: Member
+    nbytes: int
+    first: int
+    """The first that equals it, if callees do not count."""
+    inside: int | None
+    callees: list[int]
 
 
 class _Matcher:
     def __init__(self, surveys: list[_Survey]) -> None:
-        self.groups: list[Group] = []
+        self._entries: list[_Entry] = []
         self._left = collections.Counter(each for survey in surveys for each in survey.hashes)
-        self._firsts: dict[Hashable, list[tuple[object, Group]]] = {}
+        self._firsts: dict[Hashable, list[tuple[object, int]]] = {}
         self._stored: set[tuple[int, int]] = set()
 
     def add(self, survey: _Survey, read_again: Callable[[], list[Part]]) -> None:
         nbytes = sum(size for file, size in survey.sizes.items() if file not in self._stored)
         self._stored.update(survey.sizes)
-        if any(self._left[each] > 1 or each in self._firsts for each in survey.hashes):
+        if any(map(self._may_repeat, survey.hashes)):
             file, *parts = survey.parts or read_again()
             if len(parts) + 1 != len(survey.hashes):
                 raise ValueError("the file changed while it was read; run the command again")
-            # What goes with a duplicate file or function is not counted again.
-            if not self._is_repeat(file, survey.hashes[0], Member(survey.name, None), nbytes):
-                repeats = set()
-                for number, (part, hashed) in enumerate(zip(parts, survey.hashes[1:], strict=True)):
-                    member = Member(survey.name, part.name)
-                    if part.inside in repeats or self._is_repeat(part, hashed, member, part.nbytes):
-                        repeats.add(number)
+            start = len(self._entries) + 1
+            self._enter(
+                file._replace(nbytes=nbytes), survey.hashes[0], Member(survey.name, None), 0
+            )
+            if self._entries[-1].first == start - 1:
+                for part, hashed in zip(parts, survey.hashes[1:], strict=True):
+                    self._enter(part, hashed, Member(survey.name, part.name), start)
+        survey.parts = None
         for each in survey.hashes:
             self._left[each] -= 1
             if not self._left[each]:
                 self._firsts.pop(each, None)
 
-    def _is_repeat(self, part: Part, hashed: Hashable, member: Member, nbytes: int) -> bool:
-        if self._left[hashed] == 1 and hashed not in self._firsts:
-            return False
-        value, firsts = part.read(), self._firsts.setdefault(hashed, [])
-        for first, group in firsts:
-            if structural_equal(first, value):
-                group.members.append(member)
-                group.saving += nbytes
-                return True
-        self.groups.append(Group(part.kind, [member]))
-        firsts.append((value, self.groups[-1]))
-        return False
+    def _may_repeat(self, hashed: Hashable) -> bool:
+        return self._left[hashed] > 1 or hashed in self._firsts
+
+    def _enter(self, part: Part, hashed: Hashable, member: Member, start: int) -> None:
+        """Add an entry for a part of the file whose parts' entries begin at `start`."""
+        first = number = len(self._entries)
+        if self._may_repeat(hashed):
+            value, firsts = part.read(), self._firsts.setdefault(hashed, [])
+            first = next((at for other, at in firsts if structural_equal(other, value)), number)
+            if first == number:
+                firsts.append((value, number))
+        inside = None if part.inside is None else start + part.inside
+        callees = [start + callee for callee in part.callees]
+        self._entries.append(_Entry(part.kind, member, part.nbytes, first, inside, callees))
+
+    def groups(self) -> list[Group]:
+        """Return the duplicates. What goes with a duplicate file or function is left out."""
+        twins = _twins(
+            {at: each for at, each in enumerate(self._entries) if each.kind == "function"}
+        )
+        groups: dict[int, Group] = {}
+        for number, entry in enumerate(self._entries):
+            if entry.inside in twins:
+                continue
+            first = twins.get(number, number) if entry.kind == "function" else entry.first
+            group = groups.setdefault(first, Group(entry.kind, []))
+            group.saving += entry.nbytes if group.members else 0
+            group.members.append(entry.member)
+        return [group for group in groups.values() if len(group.members) > 1]
+
+
+def _twins(functions: dict[int, _Entry]) -> dict[int, int]:
+    """Return, for each function that equals an earlier one with all that it calls, the first."""
+    if not any(entry.callees for entry in functions.values()):
+        return {at: entry.first for at, entry in functions.items() if entry.first != at}
+    from structhash import passes
+    from structhash.ir import ssa
+
+    # The pass follows calls in near-linear time, recursive ones too. It needs only their outline.
+    symbols = {number: ssa.Symbol() for number in functions}
+    outlines = []
+    for number, entry in functions.items():
+        facts = {"first": entry.first, "callees": [symbols[callee] for callee in entry.callees]}
+        end = ssa.Operation(ssa.RETURN, properties=facts, terminator=True)
+        body = ssa.Region([ssa.Block((), [end])])
+        name, symbol = str(number), symbols[number]
+        outlines.append(ssa.Function(name, ssa.FunctionType(), body, symbol=symbol, exported=False))
+    report = passes.dedup_functions(ssa.Module.of(*outlines)).report
+    return {int(old.name): int(new.name) for old, new in report}
 
 
 def dups(options: argparse.Namespace) -> int:
@@ -144,8 +210,7 @@ def dups(options: argparse.Namespace) -> int:
         for name in tracked(list(surveys), progress):
             with blaming(name):
                 matcher.add(surveys[name], lambda: _read(name, options.parser)[0])  # noqa: B023
-    groups = [group for group in matcher.groups if len(group.members) > 1]
-    groups.sort(key=lambda group: -group.saving)
+    groups = sorted(matcher.groups(), key=lambda group: -group.saving)
     saving = sum(group.saving for group in groups)
     if options.json:
         listed = [

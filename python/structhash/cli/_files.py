@@ -1,6 +1,7 @@
 """What the commands need from a file of either kind, and how its faults are told."""
 
 import contextlib
+import gc
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -29,6 +30,8 @@ class Part(NamedTuple):
     """Returns the value to compare, which keeps as little of the file alive as it can."""
     inside: int | None = None
     """The number of the function that holds it."""
+    callees: Sequence[int] = ()
+    """The numbers of the functions that it uses. `read` leaves out all but where it uses them."""
 
 
 class Merge(NamedTuple):
@@ -43,6 +46,8 @@ class Program(Protocol):
         """What `diff` and `hash` give to the library."""
 
     is_slow_to_load: bool
+    lists_every_tensor: bool
+    """Whether equal programs have equal weights among their parts, and no tensor besides."""
 
     def files(self) -> set[Path]:
         """Return the files that hold it."""
@@ -104,6 +109,11 @@ def load(name: str, parser: str) -> Program:
             f"{name}: reading it needs {error.name}; install structhash with its {extra} extra, "
             f"as in: pip install '.[{extra}]'"
         ) from error
+
+
+def collect_last_file() -> None:
+    """Free the cycles of a file that has been dropped, as the command does not collect unasked."""
+    gc.collect(0)
 
 
 def total_size(files: Iterable[Path]) -> int:

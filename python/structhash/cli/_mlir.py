@@ -1,15 +1,15 @@
 """What the commands do with an MLIR file, whichever package parses it."""
 
 import abc
-import functools
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from structhash._core import StructuralKey, free_vars
+from structhash._core import StructuralKey, free_vars, replace, translated_fields
 from structhash.cli._files import Part
+from structhash.ir import ssa
 
 _OPERATION = re.compile(r"\s*(?:%[^=]*=\s*)?([A-Za-z_]\w*)\.\w")
 # The dialects that IREE reads, of those that xDSL lacks or knows only in part.
@@ -45,6 +45,7 @@ def dialect_at(text: str, start: int) -> str | None:
 
 class MlirProgram(abc.ABC):
     is_slow_to_load = True
+    lists_every_tensor = False
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -89,30 +90,49 @@ class MlirProgram(abc.ABC):
             found.append((operation, function))
             pending += [(child, function) for child in reversed(self.children(operation))]
 
-        parts: list[Part] = []
-        numbers: dict[int, int] = {}
+        functions = self._functions(found)
+        parts, numbers = [*functions.values()], {key: at for at, key in enumerate(functions)}
         for operation, function in found:
-            if operation is function and (part := self._function(function)):
-                numbers[id(function)] = len(parts)
-                parts.append(part)
             for weight in filter(None, map(self.weight, self.attributes(operation).values())):
                 owner = self.symbol(operation) or (
                     None if function is None else self.symbol(function)
                 )
                 name = " ".join(filter(None, (owner and f"@{owner}", self.place(operation))))
-                key = StructuralKey(weight[0])
-                parts.append(_part("weight", name, weight[1], key, numbers.get(id(function))))
+                read = _reader(StructuralKey(weight[0]))
+                parts.append(Part("weight", name, weight[1], read, numbers.get(id(function))))
         return whole, parts
 
-    def _function(self, function: Any) -> Part | None:
-        """Return a function as a part, unless it uses a value from outside itself."""
-        used = free_vars(function)
-        if not all(hasattr(each, "regions") for each in used):
-            return None
-        # A callee counts by its body. Anything else, such as a global, is this file's own.
-        own = [(str(self.path), self.symbol(each)) for each in used if not self._is_function(each)]
-        key = StructuralKey((function, own), map_free_vars=True, ignore={"name"})
-        return _part("function", f"@{self.symbol(function)}", self.size(function), key)
+    def _functions(self, found: list[tuple[Any, Any]]) -> dict[int, Part]:
+        """Return, by their `id`s, the functions that use no value from outside themselves."""
+        # Taken from a reading of the whole module, a function does not bring its callees along.
+        _, module = translated_fields(self.root)
+        nodes = _preorder(module)
+        symbols = [node.symbol for node in nodes]
+        places = {id(symbol): place for place, symbol in enumerate(symbols) if symbol is not None}
+        closed, declared = {}, set()
+        for place, ((operation, function), node) in enumerate(zip(found, nodes, strict=True)):
+            if self._is_function(operation):
+                free = free_vars(_alone(node))
+                if operation is function and all(id(each) in places for each in free):
+                    closed[place] = [places[id(each)] for each in free]
+                elif not free:
+                    declared.add(place)
+        numbers = {place: number for number, place in enumerate(closed)}
+
+        def meaning(place: int) -> object:
+            # Anything but a function, such as a global, is this file's own.
+            if place in declared:
+                return _alone(nodes[place])
+            return None if place in closed else (str(self.path), place)
+
+        parts = {}
+        for place, used in closed.items():
+            function, nameless = found[place][0], _alone(replace(nodes[place], name=None))
+            key = StructuralKey((nameless, [*map(meaning, used)]), map_free_vars=True)
+            callees = [numbers[each] for each in used if each in numbers]
+            name, nbytes = f"@{self.symbol(function)}", self.size(function)
+            parts[id(function)] = Part("function", name, nbytes, _reader(key), callees=callees)
+        return parts
 
     def _is_function(self, operation: Any) -> bool:
         return "function_type" in self.attributes(operation)
@@ -121,5 +141,19 @@ class MlirProgram(abc.ABC):
         return len(str(function).encode())
 
 
-def _part(kind: str, name: str, nbytes: int, key: StructuralKey, inside: int | None = None) -> Part:
-    return Part(kind, name, nbytes, functools.partial(StructuralKey, key), inside)
+def _preorder(root: ssa.Operation) -> list[ssa.Operation]:
+    found, pending = [], [root]
+    while pending:
+        found.append(pending.pop())
+        blocks = [block for region in found[-1].regions for block in region.blocks]
+        pending += reversed([operation for block in blocks for operation in block.operations])
+    return found
+
+
+def _alone(operation: ssa.Operation) -> ssa.Region:
+    """Return an operation in a scope of its own, where all that it defines is bound."""
+    return ssa.Region([ssa.Block((), [operation])])
+
+
+def _reader(key: StructuralKey) -> Callable[[], object]:
+    return lambda: key

@@ -17,6 +17,7 @@ from structhash.cli._terminal import Progress
 
 class OnnxProgram:
     is_slow_to_load = False
+    lists_every_tensor = True
 
     def __init__(self, path: Path) -> None:
         self.model = load_in_place(path)
@@ -33,15 +34,17 @@ class OnnxProgram:
         return {Path(os.path.realpath(self.model.path)), *frontend.folder.files}
 
     def parts(self) -> tuple[object, list[Part]]:
-        parts: list[Part] = []
-        bodies = self._reader.bodies
-        for key in [None, *self._reader.sources]:
-            weights = [named for graph in bodies[key].graphs for named in _weights(graph)]
-            inside = None if key is None else len(parts)
-            if key is not None:
-                function, nbytes = self._reader.functions[key], self._reader.sources[key].ByteSize()
-                read = functools.partial(StructuralKey, function, ignore={"name"})
-                parts.append(Part("function", function.label, nbytes, read))
+        reader = self._reader
+        numbers = {reader.functions[key]: number for number, key in enumerate(reader.sources)}
+        parts = []
+        for function, source in zip(numbers, reader.sources.values(), strict=True):
+            callees = function.body.callees()
+            calls = [callee is not None for callee in callees]
+            read = functools.partial(StructuralKey, (function, calls), ignore={"name", "function"})
+            used = [numbers[callee] for callee in callees if callee]
+            parts.append(Part("function", function.label, source.ByteSize(), read, callees=used))
+        for inside, key in [(None, None), *enumerate(reader.sources)]:
+            weights = [named for graph in reader.bodies[key].graphs for named in _weights(graph)]
             parts += [Part("weight", name, w.nbytes, w.content, inside) for name, w in weights]
         return self.root, parts
 

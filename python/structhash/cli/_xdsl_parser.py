@@ -7,9 +7,10 @@ from xdsl.context import Context
 from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects import builtin, get_all_dialects
 from xdsl.ir import Attribute, Operation
-from xdsl.parser import Parser
+from xdsl.parser import Parser, ParserState
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.lexer import Span
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRLexer
 
 _HEXADECIMAL = re.compile("0[xX]")
 _LOCATION_ALIAS = re.compile(r"^#[\w$.-]+ *= *loc\(", re.MULTILINE)
@@ -33,6 +34,11 @@ def _require_bits(span: Span[Any], its_type: Any, value: float) -> None:
         raise LossyError(span, f"the bits of the {its_type} {span.text}")
 
 
+class _Lexer(MLIRLexer):
+    # Possessive, since xDSL's takes exponential time to find that a string is never closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+
 class ExactParser(Parser):
     class _TensorLiteralElement(Parser._TensorLiteralElement):
         def to_type(self, parser: Any, type: Any) -> Any:
@@ -48,7 +54,8 @@ class ExactParser(Parser):
         context = Context(allow_unregistered=True)
         for name, dialect in get_all_dialects().items():
             context.register_dialect(name, dialect)
-        super().__init__(context, text)
+        super().__init__(context, "")
+        self._parser_state = ParserState(_Lexer(Input(text, "<unknown>")))
         self._text = text
         self._keys: dict[tuple[str, str], str] = {}
         self._hoisted: set[int] = set()

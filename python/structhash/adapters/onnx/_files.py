@@ -23,6 +23,9 @@ Progress: TypeAlias = Callable[[int, int], object]
 _External: TypeAlias = list[tuple[onnx.TensorProto, Weight]]
 
 _LFS_POINTER = b"version https://git-lfs"
+_IR_VERSION_TAG = b"\x08"
+"""What protobuf writes first of a model."""
+_LARGEST_MODEL = 1 << 31
 _CHUNK = 1 << 24
 # A runtime can map a tensor that starts on a page. Small ones are only aligned for SIMD.
 _PAGE, _LINE, _PAGED_FROM = 4096, 64, 1 << 20
@@ -90,7 +93,7 @@ def save(
     earlier = [
         file
         for file in (target.parent.iterdir() if target.is_file() else ())
-        if own_data.fullmatch(file.name) and _mentions(target, file)
+        if own_data.fullmatch(file.name) and _holds(target, _location(file), if_unreadable=False)
         if is_in_place or Path(os.path.realpath(file)) not in inputs
     ]
     with _moved(frontend.external, target, progress) as data, replacing(target) as output:
@@ -99,7 +102,7 @@ def save(
         output.writelines(_wire.put_back(model.proto.SerializeToString(), taken))
     model.path = target
     for file in earlier:
-        if not any(_mentions(other, file) for other in [target, *target.parent.glob("*.onnx")]):
+        if not any(_mentions(other, file) for other in target.parent.iterdir()):
             with contextlib.suppress(OSError):
                 file.unlink()
     return [target, *data]
@@ -115,7 +118,7 @@ def _moved(tensors: _External, target: Path, progress: Progress | None) -> Itera
     names = (target.with_name(f"{target.name}{suffix}.data") for suffix in suffixes)
     data = next(name for name in names if not os.path.lexists(name) and not _mentions(target, name))
     before = [[(entry.key, entry.value) for entry in each.external_data] for each, _ in tensors]
-    with creating(data) as file:
+    with creating(data, like=target) as file:
         offsets = _write([weight for _, weight in tensors], file, progress)
     try:
         for (tensor, weight), offset in zip(tensors, offsets, strict=True):
@@ -153,15 +156,25 @@ def _write(weights: list[Weight], file: BinaryIO, progress: Progress | None) -> 
     return [offsets[place] for place in places]
 
 
+def _location(data: Path) -> bytes:
+    """Return how a model spells that a tensor lies in this file, beside it."""
+    return onnx.StringStringEntryProto(key="location", value=data.name).SerializeToString()
+
+
 def _mentions(model: Path, data: Path) -> bool:
-    """Whether a file may be a model that uses the data. One that cannot be read may be."""
-    if not model.is_file() or not model.stat().st_size:
-        return False
+    """Whether a file of any name may be a model that uses the data."""
+    return _holds(model, os.fsencode(data.name), if_unreadable=os.path.lexists(data))
+
+
+def _holds(model: Path, text: bytes, if_unreadable: bool) -> bool:
     try:
+        if not model.is_file() or not 0 < model.stat().st_size <= _LARGEST_MODEL:
+            return False
         with (
             open(model, "rb") as file,
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as stored,
         ):
-            return text.find(os.fsencode(data.name)) >= 0
+            is_model = model.suffix.lower() == ".onnx" or stored[:1] == _IR_VERSION_TAG
+            return is_model and stored.find(text) >= 0
     except OSError:
-        return os.path.lexists(data)
+        return if_unreadable

@@ -1,16 +1,19 @@
 """What differs between protobufs and `onnx_ir` objects: how parts are reached and changed."""
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+from structhash._errors import UnreadableError
 from structhash.adapters.onnx._terms import Function, Graph, Node, Sparse, Value
 from structhash.adapters.onnx._weights import Weight
 
 Key: TypeAlias = Hashable
-"""What a node refers to a value by. An empty slot is `""`."""
+"""What a node refers to a value by. That of an empty slot is false."""
 FunctionId: TypeAlias = tuple[str, str, str]
 """A domain, a name and an overload."""
+NodeParts: TypeAlias = tuple[Sequence[Key], Collection[Any], Sequence[Any], int | None]
+"""Its inputs, its attributes, the protobufs of its devices, and the opset that it states."""
 
 
 class Header(NamedTuple):
@@ -34,7 +37,7 @@ class Parts(NamedTuple):
 
 @dataclasses.dataclass
 class Edits:
-    """A plan for one model. It is whole and safe before any of it is applied."""
+    """A plan for some of a model's graphs. It is whole and safe before any of it is applied."""
 
     graphs: list[Graph] = dataclasses.field(default_factory=list)
     """All that it may change."""
@@ -46,8 +49,6 @@ class Edits:
     """Replaced values that stay a graph's output, as an `Identity` of their replacement."""
     removed: set[Node] = dataclasses.field(default_factory=set)
     calls: dict[Node, Function] = dataclasses.field(default_factory=dict)
-    functions: set[FunctionId] = dataclasses.field(default_factory=set)
-    """The functions to remove."""
 
 
 class Frontend(Protocol):
@@ -56,19 +57,16 @@ class Frontend(Protocol):
         """Return what a function, or a graph on its own, imports."""
 
     def parts(self, source: Any) -> Parts: ...
-    def parameters(self, function: Any) -> tuple[Iterable[str], Iterable[Any]]:
+    def parameters(self, function: Any) -> tuple[Iterable[str], Sequence[Any]]:
         """Return a function's attributes: the names of those with no default, and the rest."""
 
-    def node(self, source: Any) -> tuple[list[Key], list[Key], Iterable[Any], int | None]:
-        """Return a node's inputs, outputs and attributes, and the opset that it states."""
-
-    def devices(self, node: Any) -> Sequence[Any]:
-        """Return a node's device configurations, as protobufs."""
-
+    def outputs(self, node: Any) -> Sequence[Key]: ...
+    def node(self, source: Any) -> NodeParts: ...
     def attribute(self, source: Any, read_graph: Callable[[Any], Graph]) -> object: ...
     def weight(self, source: Any) -> Weight: ...
     def label(self, key: Any) -> str: ...
-    def apply(self, model: Any, edits: Edits) -> None: ...
+    def apply(self, edits: Edits) -> None: ...
+    def remove_functions(self, model: Any, keys: set[FunctionId]) -> None: ...
 
 
 def plain_domain(domain: str) -> str:
@@ -76,4 +74,11 @@ def plain_domain(domain: str) -> str:
 
 
 def function_id(source: Any) -> FunctionId:
-    return plain_domain(source.domain), source.name, source.overload
+    return plain_domain(text(source.domain)), text(source.name), text(source.overload)
+
+
+def text(name: str | bytes) -> str:
+    """Return a name. Protobuf gives bytes for one that is not UTF-8."""
+    if isinstance(name, bytes):
+        raise UnreadableError(f"the name {name!r} is not UTF-8; export the model again")
+    return name

@@ -38,15 +38,49 @@ _FIELD_OF_TYPE = {
     **dict.fromkeys(("uint32", "uint64"), "uint64_data"),
     **{"int64": "int64_data", "string": "string_data"},
 }
+_KNOWN_FIELDS: dict[type[Message], set[int]] = {
+    onnx.ModelProto: {*range(1, 9), 14, 20, 25, 26},
+    onnx.OperatorSetIdProto: {1, 2},
+    onnx.GraphProto: {1, 2, 5, *range(10, 17)},
+    onnx.FunctionProto: {1, *range(4, 15)},
+    onnx.NodeProto: {*range(1, 11)},
+    onnx.AttributeProto: {*range(1, 12), 13, 14, 15, *range(20, 24)},
+    onnx.ValueInfoProto: {1, 2, 3, 4},
+    onnx.TensorAnnotation: {1, 2},
+    onnx.TensorProto: {*range(1, 15), 16},
+    onnx.SparseTensorProto: {1, 2, 3},
+    onnx.TensorShapeProto: {1},
+    onnx.TensorShapeProto.Dimension: {1, 2, 3},
+    onnx.TypeProto: {1, *range(4, 10)},
+    onnx.TypeProto.Tensor: {1, 2},
+    onnx.TypeProto.SparseTensor: {1, 2},
+    onnx.TypeProto.Sequence: {1},
+    onnx.TypeProto.Optional: {1},
+    onnx.TypeProto.Map: {1, 2},
+    onnx.TypeProto.Opaque: {1, 2},
+}
+"""The fields that are read or known not to count. A later `onnx` parses others too."""
+_GROWN = {
+    kind: known
+    for kind, known in _KNOWN_FIELDS.items()
+    if not known.issuperset(kind.DESCRIPTOR.fields_by_number)
+}
 
 
 def whole(message: _M) -> _M:
-    """Return the message, unless it has fields that the installed `onnx` does not know."""
+    """Return the message, unless it has a field whose meaning is unknown."""
     if len(unknown := UnknownFieldSet(message)):
         raise UnreadableError(
             f"a {type(message).__name__} has a field {unknown[0].field_number}, which onnx "
             f"{onnx.__version__} cannot read; upgrade onnx, or if it is new, export the model again"
         )
+    if _GROWN and (known := _GROWN.get(type(message))):
+        for described, _ in message.ListFields():
+            if described.number not in known:
+                raise UnreadableError(
+                    f"cannot read the field `{described.name}` of a {type(message).__name__}; "
+                    "upgrade structhash"
+                )
     return message
 
 

@@ -13,7 +13,15 @@ from onnx_ir import serde
 from structhash._errors import UnreadableError
 from structhash.adapters.onnx import _messages
 from structhash.adapters.onnx._external import Folder
-from structhash.adapters.onnx._frontend import Edits, Header, Key, Parts, function_id
+from structhash.adapters.onnx._frontend import (
+    Edits,
+    FunctionId,
+    Header,
+    Key,
+    NodeParts,
+    Parts,
+    function_id,
+)
 from structhash.adapters.onnx._protos import Protos
 from structhash.adapters.onnx._terms import Graph
 from structhash.adapters.onnx._weights import BITS, Weight, dtype_of, strings, type_name
@@ -48,7 +56,7 @@ class Objects:
         for value in stored:
             if value.const_value is None:
                 raise UnreadableError(f"the initializer {value.name!r} has no const_value; set it")
-        values = [*source.inputs, *stored, *(value for node in nodes for value in node.outputs)]
+        values = [*source.inputs, *stored, *[value for node in nodes for value in node.outputs]]
         # `meta` would make a table for each value that has none.
         annotated = [v for v in values if v._metadata and v._metadata.get(_ANNOTATION)]
         return Parts(
@@ -60,31 +68,27 @@ class Objects:
             _type_text,
         )
 
-    def parameters(self, function: ir.Function) -> tuple[Iterable[str], Iterable[Any]]:
+    def parameters(self, function: ir.Function) -> tuple[Iterable[str], Sequence[Any]]:
         attributes = function.attributes.values()
         required = [each.name for each in attributes if each.value is None]
         return required, [each for each in attributes if each.value is not None]
 
-    def node(self, source: ir.Node) -> tuple[list[Key], list[Key], Iterable[Any], int | None]:
-        return (
-            ["" if value is None else value for value in source.inputs],
-            ["" if value.name == "" and not value.uses() else value for value in source.outputs],
-            source.attributes.data.values(),
-            source.version,
-        )
+    def outputs(self, node: ir.Node) -> Sequence[Key]:
+        return [None if value.name == "" and not value.uses() else value for value in node.outputs]
 
-    def devices(self, node: ir.Node) -> Sequence[Any]:
-        stored = node.device_configurations
-        return stored and list(map(serde.serialize_node_device_configuration, stored))
+    def node(self, source: ir.Node) -> NodeParts:
+        stored = source.device_configurations
+        devices = stored and list(map(serde.serialize_node_device_configuration, stored))
+        return source.inputs, source.attributes.data.values(), devices, source.version
 
     def attribute(self, source: ir.Attr, read_graph: Callable[[Any], Graph]) -> object:
         match _messages.KINDS[source.type]:
-            case "INTS" if set(map(type, source.value)) <= {int}:
-                return tuple(source.value)
-            case "INT" if type(source.value) is int:
-                return source.value
             case "TENSOR":
                 return self.weight(source.value)
+            case "INT" if type(source.value) is int:
+                return source.value
+            case "INTS" if set(map(type, source.value)) <= {int}:
+                return tuple(source.value)
             case "TENSORS":
                 return tuple(map(self.weight, source.value))
             case "GRAPH":
@@ -111,15 +115,17 @@ class Objects:
     def label(self, key: ir.Value) -> str:
         return key.name or ""
 
-    def apply(self, model: ir.Model, edits: Edits) -> None:
+    def apply(self, edits: Edits) -> None:
         for graph in edits.graphs:
             _rewire(graph, edits)
         for graph in edits.graphs:
             _remove(graph, edits)
         for call, function in edits.calls.items():
             call.source.op_type, call.source.overload = function.name
+
+    def remove_functions(self, model: ir.Model, keys: set[FunctionId]) -> None:
         for key, stored in list(model.functions.items()):
-            if function_id(stored) in edits.functions:
+            if function_id(stored) in keys:
                 del model.functions[key]
 
 
@@ -149,12 +155,12 @@ def _elements(tensor: Any) -> bytes | NDArray[Any]:
 
 
 def _rewire(graph: Graph, edits: Edits) -> None:
+    replaced = edits.replaced.keys()
     for node in graph.listed:
-        if node in edits.removed or edits.replaced.keys().isdisjoint(node.inputs):
-            continue
-        for slot, value in enumerate(node.inputs):
-            if value in edits.replaced:
-                node.source.replace_input_with(slot, edits.replaced[value].source)
+        if node not in edits.removed and not replaced.isdisjoint(node.inputs):
+            for slot, value in enumerate(node.inputs):
+                if value in replaced:
+                    node.source.replace_input_with(slot, edits.replaced[value].source)
     successors = {}
     outputs = {output.value for output in graph.outputs}
     for node in (node for node in graph.listed if not outputs.isdisjoint(node.outputs)):
@@ -179,11 +185,17 @@ def _remove(graph: Graph, edits: Edits) -> None:
     removed = [node for node in graph.listed if node in edits.removed]
     for node in removed:
         # Values know their users, those inside a subgraph too.
-        inner = [user for each in node.graphs for user in each.source.all_nodes()]
-        for user in (node.source, *inner) if node.inputs or inner else ():
-            for slot in range(len(user.inputs)):
-                user.replace_input_with(slot, None)
+        if node.inputs:
+            _detach(node.source)
+        for inner in node.graphs:
+            for user in inner.source.all_nodes():
+                _detach(user)
     graph.source.remove([node.source for node in removed])
     for initializer in graph.initializers:
         if initializer.value in edits.replaced:
             del graph.source.initializers[initializer.value.label]
+
+
+def _detach(node: ir.Node) -> None:
+    for slot in range(len(node.inputs)):
+        node.replace_input_with(slot, None)

@@ -5,12 +5,22 @@ need, then what nothing uses. The order is part of the fingerprint format.
 """
 
 import collections
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from structhash._core import fingerprint
-from structhash.adapters.onnx._terms import Graph, Initializer, Node, Purity, Sparse, Step, Value
+from structhash.adapters.onnx._terms import (
+    Graph,
+    Initializer,
+    Node,
+    Purity,
+    Sparse,
+    Step,
+    Value,
+    results,
+)
 from structhash.adapters.onnx._weights import Weight
 
 
@@ -66,6 +76,14 @@ class _Orderer:
         self.colours: dict[bool, dict[Step, bytes]] = {False: {}, True: {}}
         self.is_coloured: dict[bool, dict[Step, bool]] = {False: {}, True: {}}
 
+    @functools.cached_property
+    def _slots(self) -> dict[Value | None, int]:
+        """Which of its maker's outputs each value is."""
+        slots = dict.fromkeys(self.makers, 0)
+        for node in (node for graph in self.graphs for node in graph.listed):
+            slots.update(zip(node.outputs, itertools.count()))
+        return slots
+
     def run(self) -> None:
         for step in _after_needs(self._roots(self.graphs[-1]), self._needs, {}):
             self.ranks[step] = len(self.ranks)
@@ -109,11 +127,22 @@ class _Orderer:
             makers = map(self.makers.get, _uses(step))
             return [maker for maker in makers if maker not in self.ranks]
 
+        inner: dict[Value | None, object] = {}
+
         def of_value(value: Value | None) -> object:
+            if value is None or value in inner:
+                return inner.get(value)
             if (maker := self.makers.get(value)) is None:
-                return value and self.ranks[value]
-            outputs = maker.outputs if isinstance(maker, Node) else [value]
-            return self.ranks.get(maker, colours.get(maker)), outputs.index(value)
+                return self.ranks[value]
+            return self.ranks.get(maker, colours.get(maker)), self._slots[value]
+
+        def of_graph(graph: Graph) -> object:
+            inner.update({each.value: (slot, each.type) for slot, each in enumerate(graph.inputs)})
+            digests = []
+            for step in graph.steps():
+                digests.append(fingerprint(of_step(step)))
+                inner.update({each: (digests[-1], self._slots[each]) for each in results(step)})
+            return sorted(digests), [(of_value(each.value), each.type) for each in graph.outputs]
 
         def of_part(part: Any) -> object:
             match part:
@@ -122,21 +151,21 @@ class _Orderer:
                 case Sparse():
                     return part.shape, of_part(part.indices), of_part(part.values)
                 case Graph():
-                    captures = sorted(fingerprint(of_value(value)) for value in part.captures)
-                    return sorted(node.op_type for node in part.listed), captures
+                    return of_graph(part)
                 case tuple():
                     return tuple(map(of_part, part))
             return part
 
-        for step in _after_needs(steps, unplaced, self.is_coloured[with_content]):
+        def of_step(step: Step) -> object:
             if isinstance(step, Initializer):
-                outline = of_part(step.tensor)
-            else:
-                outline = (
-                    (step.domain, step.op_type, step.function and step.function.name),
-                    {name: of_part(value) for name, value in step.attributes.items()},
-                    [of_value(value) for value in step.inputs],
-                    [value is None for value in step.outputs],
-                )
-            colours[step] = fingerprint((outline, users.get(step, 0)))
+                return of_part(step.tensor)
+            return (
+                (step.domain, step.op_type, step.function and step.function.name),
+                {name: of_part(value) for name, value in step.attributes.items()},
+                [of_value(value) for value in step.inputs],
+                [value is None for value in step.outputs],
+            )
+
+        for step in _after_needs(steps, unplaced, self.is_coloured[with_content]):
+            colours[step] = fingerprint((of_step(step), users.get(step, 0)))
         return colours

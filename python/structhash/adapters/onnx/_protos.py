@@ -12,7 +12,16 @@ import onnx
 from structhash._errors import UnreadableError
 from structhash.adapters.onnx import _messages
 from structhash.adapters.onnx._external import Folder
-from structhash.adapters.onnx._frontend import Edits, Header, Key, Parts, function_id
+from structhash.adapters.onnx._frontend import (
+    Edits,
+    FunctionId,
+    Header,
+    Key,
+    NodeParts,
+    Parts,
+    function_id,
+    text,
+)
 from structhash.adapters.onnx._messages import type_text, unique, whole
 from structhash.adapters.onnx._terms import Graph, Sparse, Value
 from structhash.adapters.onnx._weights import Weight
@@ -78,14 +87,14 @@ class Protos:
             type_of,
         )
 
-    def parameters(self, function: onnx.FunctionProto) -> tuple[Iterable[str], Iterable[Any]]:
+    def parameters(self, function: onnx.FunctionProto) -> tuple[Iterable[str], Sequence[Any]]:
         return function.attribute, function.attribute_proto
 
-    def node(self, source: Any) -> tuple[list[Key], list[Key], Iterable[Any], int | None]:
-        return whole(source).input[:], source.output[:], source.attribute[:], None
+    def outputs(self, node: onnx.NodeProto) -> Sequence[Key]:
+        return node.output[:]
 
-    def devices(self, node: onnx.NodeProto) -> Sequence[Any]:
-        return node.device_configurations
+    def node(self, source: onnx.NodeProto) -> NodeParts:
+        return whole(source).input[:], source.attribute[:], source.device_configurations, None
 
     def attribute(self, source: onnx.AttributeProto, read_graph: Callable[[Any], Graph]) -> object:
         kind, stored = _messages.attribute_field(source)
@@ -131,16 +140,18 @@ class Protos:
         return weight
 
     def label(self, key: str) -> str:
-        return key
+        return text(key)
 
-    def apply(self, model: onnx.ModelProto, edits: Edits) -> None:
+    def apply(self, edits: Edits) -> None:
         for graph in edits.graphs:
             _apply(graph, edits)
         for call, function in edits.calls.items():
             call.source.op_type = function.name[0]
             if call.source.overload != function.name[1]:
                 call.source.overload = function.name[1]
-        _remove(model.functions, lambda function: function_id(function) in edits.functions)
+
+    def remove_functions(self, model: onnx.ModelProto, keys: set[FunctionId]) -> None:
+        _remove(model.functions, lambda function: function_id(function) in keys)
 
 
 def _apply(graph: Graph, edits: Edits) -> None:

@@ -4,6 +4,7 @@ import functools
 
 from onnx.onnx_cpp2py_export import defs
 
+from structhash.adapters.onnx._frontend import text
 from structhash.adapters.onnx._terms import Node, Purity
 
 STANDARD_DOMAINS = frozenset({"", "ai.onnx.ml", "ai.onnx.preview", "ai.onnx.preview.training"})
@@ -46,7 +47,7 @@ def _is_inference(dropout: Node) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _listing(domain: str, op_type: str, opset: int) -> Purity:
     _, newest = defs.schema_version_map().get(domain, (0, 0))
-    if not 0 < opset <= newest or not defs.has_schema(op_type, opset, domain):
+    if not 0 < opset <= newest or not defs.has_schema(text(op_type), opset, domain):
         return Purity.UNLISTED
     has_seed = "seed" in defs.get_schema(op_type, opset, domain).attributes
     return Purity.UNLISTED if has_seed and op_type != "Dropout" else Purity.PURE

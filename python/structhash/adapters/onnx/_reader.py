@@ -2,7 +2,7 @@
 
 import dataclasses
 import graphlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from structhash._errors import UnreadableError
@@ -124,6 +124,12 @@ class Reader:
             if key in bodies:
                 self._link(key, bodies[key])
 
+    def read_again(self, key: FunctionId) -> None:
+        """Bring a function up to date with edits to its body."""
+        function, body = self._function(key)
+        self.functions[key].body = function.body
+        self._link(key, body)
+
     def _function(self, key: FunctionId) -> tuple[Function, Body]:
         def refuse_graph(_: object) -> Graph:
             raise UnreadableError(
@@ -139,8 +145,9 @@ class Reader:
     def _link(self, key: FunctionId | None, body: Body) -> None:
         for graph in body.graphs:
             for node in graph.listed:
-                node.purity = own_purity(node, node in body.calls)
-                if callee := body.calls.get(node):
+                callee = body.calls.get(node)
+                node.purity = own_purity(node, callee is not None)
+                if callee:
                     node.function = self.functions[callee]
                     node.purity = max(node.purity, self.bodies[callee].purity)
                 for inner in node.graphs:
@@ -170,13 +177,24 @@ class Reader:
             else:
                 initializers.append(Initializer(define(key), tensor))
                 scope.all[key].constant = tensor if isinstance(tensor, Weight) else None
-        scope.passed = {key: value for key, value in scope.all.items() if key != ""}
+        scope.passed = {key: value for key, value in scope.all.items() if key}
 
-        stored = [(node, *self.frontend.node(node)) for node in parts.nodes]
-        made = [[define(key) if key != "" else None for key in each[2]] for each in stored]
+        made = [
+            [define(key) if key else None for key in keys]
+            for keys in map(self.frontend.outputs, parts.nodes)
+        ]
+        subgraphs: list[Graph] = []
+
+        def read_graph(inner: Any) -> Graph:
+            subgraphs.append(self._graph(inner, body, scope))
+            return subgraphs[-1]
+
         nodes = []
-        for (stored_node, used, _, attributes, opset), outputs in zip(stored, made, strict=True):
-            node = self._node(stored_node, used, outputs, attributes, opset, body, scope)
+        for stored, outputs in zip(parts.nodes, made, strict=True):
+            node = self._node(stored, outputs, body, scope, read_graph)
+            if subgraphs:
+                node.graphs = tuple(subgraphs)
+                subgraphs.clear()
             if node.domain not in STANDARD_DOMAINS and node.op_type:
                 node.output_types = tuple(parts.type_of(v.source) for v in outputs if v)
             for value in outputs:
@@ -212,37 +230,29 @@ class Reader:
             )
         return value
 
+    def _inputs(self, keys: Sequence[Key], scope: _Scope) -> list[Value | None]:
+        return [self._find(key, scope) if key else None for key in keys]
+
     def _node(
-        self,
-        source: Any,
-        used: list[Key],
-        outputs: list[Value | None],
-        attributes: Iterable[Any],
-        opset: int | None,
-        body: Body,
-        scope: _Scope,
+        self, source: Any, outputs: list[Value | None], body: Body, scope: _Scope, read_graph: Any
     ) -> Node:
         domain, op_type, overload = plain_domain(source.domain), source.op_type, source.overload
-        inputs = list(map(scope.passed.get, used))
+        used, stored, devices, opset = self.frontend.node(source)
+        inputs = [*map(scope.passed.get, used)]
         if None in inputs:
-            inputs = [self._find(key, scope) if key != "" else None for key in used]
-        opset = body.opsets.get(domain) if opset is None else opset
-        label = source.name or ""
-        node = Node(op_type, domain, overload, opset, inputs, outputs, {}, (), label, source)
-        if attributes:
-            graphs: list[Graph] = []
-
-            def read_graph(inner: Any) -> Graph:
-                graphs.append(self._graph(inner, body, scope))
-                return graphs[-1]
-
-            node.attributes = self._attributes(attributes, read_graph)
-            node.graphs = tuple(graphs)
-        if devices := self.frontend.devices(source):
+            inputs = self._inputs(used, scope)
+        if opset is None:
+            opset = body.opsets.get(domain)
+        attributes = self._attributes(stored, read_graph) if stored else {}
+        label = str(source.name or "")
+        node = Node(
+            op_type, domain, overload, opset, inputs, outputs, attributes, (), label, source
+        )
+        if devices:
             node.devices = serialized(devices)
             body.mentioned.update(s.tensor_name for each in devices for s in each.sharding_spec)
 
-        if (domain, op_type, overload) in self.sources:
+        if self.sources and (domain, op_type, overload) in self.sources:
             body.calls[node] = domain, op_type, overload
             if not is_runtimes_own(domain):
                 node.op_type = node.overload = ""
@@ -279,18 +289,22 @@ class Reader:
                     raise UnreadableError("a Gradient must name its values itself; inline it")
                 body.mentioned.update(name.decode(errors="replace") for name in names)
 
-    def _attributes(self, stored: Iterable[Any], read_graph: Any) -> dict[str, Any]:
+    def _attributes(self, stored: Collection[Any], read_graph: Any) -> dict[str, Any]:
         """Return the attributes by name. They are read in that order, and so are their graphs."""
-        by_name = unique([(each.name, each) for each in stored], "the attribute")
         attributes: dict[str, Any] = {}
-        for name in sorted(by_name, key=str):
-            attribute = by_name[name]
+        for attribute in sorted(stored, key=_attribute_name) if len(stored) > 1 else stored:
+            if (name := attribute.name) in attributes:
+                raise UnreadableError(f"the attribute {name!r} is given twice; remove one")
             if attribute.ref_attr_name:
                 value: object = f"{KINDS[attribute.type]} @{attribute.ref_attr_name!a}"
             else:
                 value = self.frontend.attribute(attribute, read_graph)
             attributes[name] = f"empty {KINDS[attribute.type]}" if value == () else value
         return attributes
+
+
+def _attribute_name(attribute: Any) -> str:
+    return str(attribute.name)  # Protobuf gives bytes for a name that is not UTF-8.
 
 
 def serialized(messages: Sequence[Any]) -> tuple[bytes, ...]:

@@ -104,7 +104,10 @@ def frontend_of(root: Any) -> tuple[Frontend, Any]:
 def read_model(root: Any) -> tuple[Reader, Any, Model]:
     """Return the reader of a whole model, the object that it read, and its term, not in order."""
     if _kind(type(root)) != "model":
-        raise TypeError(f"expected an ONNX model, not a {qualified_name(type(root))}")
+        raise TypeError(
+            f"expected an ONNX model, not {qualified_name(type(root))}; pass a ModelProto, an "
+            "onnx_ir.Model or what structhash.adapters.onnx.load returns"
+        )
     frontend, model = frontend_of(root)
     reader = Reader(frontend, model)
     assert reader.header is not None
@@ -140,8 +143,7 @@ def translate(root: Any) -> object:
     reader = Reader(frontend, model)
     term = reader.read_function(part) if kind == "function" else reader.read_graph(part)
     _put_in_order(reader)
-    is_subgraph = model is not None and part is not model.graph
-    return _main(term) if isinstance(term, Graph) and not is_subgraph else term
+    return _main(term) if isinstance(term, Graph) else term
 
 
 def _main(graph: Graph) -> Main:

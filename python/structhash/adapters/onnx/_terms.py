@@ -116,6 +116,10 @@ class Node:
 Step: TypeAlias = Node | Initializer
 
 
+def results(step: Step) -> list[Value]:
+    return [step.value] if isinstance(step, Initializer) else [*filter(None, step.outputs)]
+
+
 @_term(scope=True)
 class Graph:
     inputs: list[Input]
@@ -140,8 +144,15 @@ class Graph:
     def steps(self) -> list[Step]:
         return [*self.initializers, *self.listed]
 
+    def callees(self) -> list[Function | None]:
+        """Return what each node calls, at any depth and in the order in which they are compared."""
+        callees = [node.function for node in self.nodes]
+        for inner in (inner for node in self.nodes for inner in node.graphs):
+            callees += inner.callees()
+        return callees
+
     def purity(self) -> Purity:
-        return max((node.purity for node in self.listed), default=Purity.PURE)
+        return max([node.purity for node in self.listed], default=Purity.PURE)
 
 
 @_term()

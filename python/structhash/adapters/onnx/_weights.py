@@ -20,7 +20,11 @@ BITS = {
 }
 """The element types that take less than a byte."""
 
-_NAMES = {number: name.lower() for name, number in onnx.TensorProto.DataType.items() if number}
+# A later type may be packed in a way that is unknown here.
+_NAMES = {
+    number: onnx.TensorProto.DataType.Name(number).lower()
+    for number in range(onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT6E3M2 + 1)
+}
 _NUMPY_NAMES = {
     **{name: name for name in ("bool", "float16", "complex64", "complex128")},
     **{f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
@@ -33,9 +37,8 @@ _SAMPLES = 16
 
 def type_name(data_type: int) -> str:
     if data_type not in _NAMES:
-        raise UnreadableError(
-            f"onnx {onnx.__version__} has no element type {data_type}; upgrade it"
-        )
+        remedy = "upgrade it" if data_type > 0 else "export the model again"
+        raise UnreadableError(f"structhash knows no element type {data_type}; {remedy}")
     return _NAMES[data_type]
 
 
