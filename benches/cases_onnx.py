@@ -60,7 +60,7 @@ def dedup_rows(path: Path, repeats: int, target: float | str = 2) -> Iterator[Ro
     hashed = functools.partial(their_dedup, initializers=common.DeduplicateHashedInitializersPass)
     for work, peer, their_work in (
         ("deduplicate", "onnx-ir's passes", their_dedup),
-        ("deduplicate, again", "onnx-ir's hashed passes", hashed),
+        ("deduplicate", "onnx-ir's hashed passes", hashed),
     ):
         times = race(Call(deduplicate, objects), Call(their_work, objects), repeats)
         yield Row(work, peer, times, target)

@@ -71,7 +71,7 @@ class SizeRow:
 
     def cells(self) -> list[str]:
         met = _met(self.size <= self.limit)
-        return [self.work, f"{self.size:.1f} B", "", "", "", f"{self.limit} B", met]
+        return [self.work, _bytes(self.size), "", "", "", _bytes(self.limit), met]
 
 
 def race(ours: Call, theirs: Call, repeats: int, expect: object = None) -> Times:
@@ -115,6 +115,10 @@ def _duration(seconds: float) -> str:
         if seconds >= scale:
             return f"{seconds / scale:.2f} {unit}"
     return f"{seconds * 1e9:.1f} ns"
+
+
+def _bytes(size: float) -> str:
+    return f"{size / 1e6:.0f} MB" if size >= 1e6 else f"{round(size, 1):g} B"
 
 
 def _met(reached: bool) -> str:

@@ -5,7 +5,24 @@ use crate::build::Hole;
 use crate::schema::Modes;
 use crate::store::Id;
 
+/// A skeleton of this many words takes far longer to compare than its first holes.
+const LONG_SKELETON: usize = 1 << 10;
+const FIRST_HOLES: usize = 32;
+
 impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
+    /// Whether long outlines start with variables that are bound differently. Then a walk of the
+    /// children will soon stop, and the skeletons are not worth comparing.
+    #[inline(always)]
+    pub(super) fn parts_early(&self, skeleton: &[u32], [left, right]: [&[u32]; 2]) -> bool {
+        skeleton.len() >= LONG_SKELETON && {
+            let first = left.iter().zip(right).take(FIRST_HOLES).map(|(&a, &b)| (Hole(a), Hole(b)));
+            first
+                .filter(|(a, _)| a.variable().is_some() || a.bracket().is_none())
+                .map_while(|(a, b)| Some((a.variable()?, b.variable()?, a.site())))
+                .any(|(a, b, site)| self.sides[0].level(a, site) != self.sides[1].level(b, site))
+        }
+    }
+
     /// Passes over the holes of two outlines with one skeleton, up to the first that needs a visit.
     pub(super) fn fill_holes(&mut self, left: &'a [u32], right: &'a [u32]) -> Run<'a> {
         let (store, [ours, theirs]) = (self.store, &*self.sides);

@@ -268,7 +268,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             WANTS == EQUALITY || WANTS == FILTERED && self.may_guess_from_outline(x);
         if reads_outlines && x.bits & y.bits & flag::HAS_OUTLINE != 0 && site == Site::Use {
             let ((left, skeleton), (right, other)) = (self.store.outline(x), self.store.outline(y));
-            if skeleton == other {
+            if !self.parts_early(skeleton, [left, right]) && skeleton == other {
                 if WANTS == FILTERED {
                     self.doubts.guess()?;
                 }
