@@ -232,8 +232,11 @@ def cases(quick: bool) -> Iterator[Case]:
     voice = "rhasspy/piper-voices", "en/en_US/john/medium/en_US-john-medium.onnx"
     yield Case("ONNX Piper voice, 6,423 nodes", functools.partial(untuned, *voice))
     for count in (5_000, 50_000)[: 2 - quick]:
-        yield Case(f"ONNX, {count:,} nodes with tiny weights", functools.partial(long_graph, count))
+        yield Case(
+            f"ONNX long graph, {count:,} nodes with tiny weights",
+            functools.partial(long_graph, count),
+        )
     if not quick:
-        yield Case("ONNX, 2.5 GB of external data", large)
+        yield Case("ONNX with external data, 2.5 GB", large)
     for count in (200, 2_000)[: 2 - quick]:
-        yield Case(f"Command, {count:,} MLIR functions", functools.partial(mlir_command, count))
+        yield Case(f"Command on MLIR, {count:,} functions", functools.partial(mlir_command, count))

@@ -22,7 +22,9 @@ def cases(quick: bool) -> Iterator[Case]:
     if not quick:
         yield Case("TVM MiniLM", minilm_rows)
     count = 200 if quick else 2000
-    yield Case(f"TVM, {count:,} functions with different weights", partial(dedup_rows, count))
+    yield Case(
+        f"TVM in maps, {count:,} functions with different weights", partial(dedup_rows, count)
+    )
 
 
 def race_calls(our: Callable[..., object], their: Callable[..., object], *given: object) -> Times:
