@@ -158,3 +158,27 @@ def test_time_follows_distinct_nodes(language):
 def test_the_hash_of_a_root_is_remembered():
     term = chain(Nodes, 200_000, 0)
     assert len({sh.structural_hash(term) for _ in range(200_000)}) == 1
+
+
+def test_wide_nodes_that_share_their_first_child_differently():
+    @sh.node
+    class Over:
+        names: tuple = sh.field(binds="items")
+        items: tuple
+
+    @sh.node
+    class Four:
+        left: object
+        right: object
+        one: object
+        other: object
+
+    def wide(is_shared, is_swapped=False):
+        a, b = variables(Nodes, "ab")
+        first = Four(b if is_swapped else a, b, (a,) * 20, (b,) * 20)
+        second_parent = Over((), (first,)) if is_shared else None
+        return Over((a, b), (first, *(Four(a, b, n, n) for n in range(2000)))), second_parent
+
+    own, shared, swapped = wide(False)[0], wide(True)[0], wide(False, True)[0]
+    assert own == shared and shared == own
+    assert own != swapped and swapped != shared

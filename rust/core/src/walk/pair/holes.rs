@@ -16,9 +16,11 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     pub(super) fn parts_early(&self, skeleton: &[u32], [left, right]: [&[u32]; 2]) -> bool {
         skeleton.len() >= LONG_SKELETON && {
             let first = left.iter().zip(right).take(FIRST_HOLES).map(|(&a, &b)| (Hole(a), Hole(b)));
+            // The skeletons may differ, so an id may come next on either side alone.
+            let is_one_word = |hole: Hole| hole.variable().is_some() || hole.bracket().is_some();
             first
-                .filter(|(a, _)| a.variable().is_some() || a.bracket().is_none())
-                .map_while(|(a, b)| Some((a.variable()?, b.variable()?, a.site())))
+                .take_while(|&(a, b)| is_one_word(a) && is_one_word(b))
+                .filter_map(|(a, b)| Some((a.variable()?, b.variable()?, a.site())))
                 .any(|(a, b, site)| self.sides[0].level(a, site) != self.sides[1].level(b, site))
         }
     }
