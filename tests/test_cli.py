@@ -128,6 +128,16 @@ def test_what_xdsl_would_misread_is_read_as_mlir_does_or_refused(command, left, 
     assert command("diff --parser iree a.mlir b.mlir")[0] == min(status, 1)
 
 
+def test_the_name_that_xdsl_reserves_is_refused_only_as_an_attribute(command):
+    plain = '"a.b"() : () -> ()'
+    write(a=plain, b=f"{plain} // op_name__")
+    assert command("diff a.mlir b.mlir")[0] == 0
+    for name in "op_name__", r'"op_name_\5F"':
+        write(b=plain.replace(":", f"{{{name} = 1}} :"))
+        status, _, errors = command("diff a.mlir b.mlir")
+        assert status == 2 and "the name op_name__" in errors
+
+
 def test_an_attribute_that_xdsl_would_drop_is_refused(command):
     generic = (
         "linalg.generic {bounds = 1, indexing_maps = [], iterator_types = []} { linalg.yield }"

@@ -64,8 +64,6 @@ class ExactParser(Parser):
         """Where each operation that is being parsed starts, the innermost last."""
 
     def read(self) -> Operation:
-        if (start := self._text.find("op_name__")) >= 0:
-            raise LossyError(Span(start, start + 1, self.lexer.input), "the name op_name__")
         # MLIR prints the aliases of locations last, where xDSL does not look for them.
         for found in _LOCATION_ALIAS.finditer(self._text):
             self._resume_from(found.start())
@@ -73,6 +71,13 @@ class ExactParser(Parser):
             self._hoisted.add(found.start())
         self._resume_from(0)
         return self.parse_module()
+
+    def _parse_attribute_entry(self) -> tuple[str, Attribute]:
+        span, entry = self._current_token.span, super()._parse_attribute_entry()
+        # xDSL overwrites this one with the name of an unregistered operation.
+        if entry[0] == "op_name__":
+            raise LossyError(span, "the name op_name__")
+        return entry
 
     def _parse_alias_def(self) -> None:
         if self.pos in self._hoisted:
