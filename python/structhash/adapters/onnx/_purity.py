@@ -37,11 +37,10 @@ def _is_inference(dropout: Node) -> bool:
         return dropout.attributes.get("is_test") == 1
     if len(dropout.inputs) < 3 or (mode := dropout.inputs[2]) is None:
         return True
-    is_flag = mode.constant is not None and (mode.constant.type, mode.constant.nbytes) == (
-        "bool",
-        1,
-    )
-    return is_flag and not mode.constant.elements()[0].any()  # type: ignore[union-attr]
+    flag = mode.constant
+    if flag is None or (flag.type, flag.nbytes) != ("bool", 1):
+        return False
+    return not flag.elements()[0].any()
 
 
 @functools.lru_cache(maxsize=4096)

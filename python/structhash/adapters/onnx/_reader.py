@@ -230,9 +230,6 @@ class Reader:
             )
         return value
 
-    def _inputs(self, keys: Sequence[Key], scope: _Scope) -> list[Value | None]:
-        return [self._find(key, scope) if key else None for key in keys]
-
     def _node(
         self, source: Any, outputs: list[Value | None], body: Body, scope: _Scope, read_graph: Any
     ) -> Node:
@@ -240,7 +237,7 @@ class Reader:
         used, stored, devices, opset = self.frontend.node(source)
         inputs = [*map(scope.passed.get, used)]
         if None in inputs:
-            inputs = self._inputs(used, scope)
+            inputs = [self._find(key, scope) if key else None for key in used]
         if opset is None:
             opset = body.opsets.get(domain)
         attributes = self._attributes(stored, read_graph) if stored else {}

@@ -20,10 +20,12 @@ BITS = {
 }
 """The element types that take less than a byte."""
 
-# A later type may be packed in a way that is unknown here.
+_LAST_TYPE = 28
+"""FLOAT6E3M2. A later type may be packed in a way that is unknown here."""
 _NAMES = {
-    number: onnx.TensorProto.DataType.Name(number).lower()
-    for number in range(onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT6E3M2 + 1)
+    number: name.lower()
+    for name, number in onnx.TensorProto.DataType.items()
+    if 0 < number <= _LAST_TYPE
 }
 _NUMPY_NAMES = {
     **{name: name for name in ("bool", "float16", "complex64", "complex128")},
