@@ -140,7 +140,7 @@ impl Store {
         let mut sums: HashMap<Id, u64> = HashMap::new();
         // A value to add, or a shared one to finish, with the sum from before it.
         let mut pending: SmallVec<[(Id, Option<u64>); 16]> = smallvec![(root, None)];
-        let mut sum = 0u64;
+        let (mut sum, mut shared) = (0u64, 0);
         while let Some((id, before)) = pending.pop() {
             let cell = (!id.is_immediate()).then(|| self.cell(id));
             let Some(cell) = cell.filter(|cell| cell.has(flag::HAS_TENSOR)) else { continue };
@@ -151,8 +151,13 @@ impl Store {
             } else if let Some(known) = sums.get(&id) {
                 sum = sum.wrapping_add(*known);
             } else {
-                pending.extend(cell.has(flag::SHARED).then_some((id, Some(sum))));
-                cell.children().iter().for_each(|&child| pending.push((child, None)));
+                // The first few are quicker to walk again than to remember.
+                shared += usize::from(cell.has(flag::SHARED));
+                if cell.has(flag::SHARED) && shared > QUICK_STEPS {
+                    pending.push((id, Some(sum)));
+                }
+                let children = cell.children().iter().filter(|child| !child.is_immediate());
+                children.for_each(|&child| pending.push((child, None)));
             }
         }
         sum & self.hash_mask

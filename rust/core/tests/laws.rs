@@ -90,6 +90,32 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    /// Long outlines are compared from their first holes, whatever their skeletons are.
+    #[test]
+    fn very_wide_nodes(recipes in prop::collection::vec(recipes(), 6), seed: u64) {
+        let (mut lang, dice) = (Lang::new(), &mut Dice(seed));
+        lang.own_variables = Some(HashMap::new());
+        let small = Flavor { max_size: 12, ..LISTED };
+        let mut parts: Vec<_> = recipes.iter().map(|recipe| small.cook(recipe)).collect();
+        parts.extend([var(0), var(1), var(2), weight(0), tuple([var(1), int(1)])]);
+        let mut items: Vec<_> = (0..1200).map(|_| parts[dice.roll(parts.len())].clone()).collect();
+        let mut builds = Vec::new();
+        for _ in 0..3 {
+            for (first, sharing) in [(0, Sharing::None), (dice.roll(2) as u64, Sharing::All)] {
+                let bound = tuple([var(first), var(1 - first)]);
+                builds.push((node(Op::Lambda, [&bound, &tuple(items.clone())]), sharing));
+            }
+            let at = [dice.roll(8), 1199][dice.roll(2)];
+            items[at] = small.mutate(&items[at], dice);
+        }
+        check_against_oracle(&mut lang, &builds, ALL_OPTIONS[dice.roll(4)]);
+        assert_empty(&lang.arena);
+    }
+}
+
 #[test]
 fn skipped_tensor_content_does_not_order_a_dict() {
     let (x, y) = (var(0), var(1));

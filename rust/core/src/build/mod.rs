@@ -71,13 +71,34 @@ impl Arena {
         identity: Identity,
         children: impl IntoIterator<Item = Term>,
     ) -> Result<Term> {
+        self.build_from(schema, identity, children, true)
+    }
+
+    /// Like [`Arena::build`], for a node that is asked about only once.
+    #[inline]
+    pub fn build_transient(
+        &mut self,
+        schema: SchemaId,
+        children: impl IntoIterator<Item = Term>,
+    ) -> Result<Term> {
+        self.build_from(schema, Identity::Fresh, children, false)
+    }
+
+    #[inline(always)]
+    fn build_from(
+        &mut self,
+        schema: SchemaId,
+        identity: Identity,
+        children: impl IntoIterator<Item = Term>,
+        is_kept: bool,
+    ) -> Result<Term> {
         let (children, mut ids) = (children.into_iter(), Ids::new());
         if ids.try_reserve_exact(children.size_hint().0).is_err() {
             children.for_each(|term| self.release(term));
             return Err(Error::OutOfMemory);
         }
         children.for_each(|term| ids.push(self.id(&term)));
-        let id = self.assemble(schema, identity, &ids, true)?;
+        let id = self.assemble(schema, identity, &ids, is_kept)?;
         Ok(self.term(id))
     }
 
@@ -130,14 +151,15 @@ impl Arena {
 
     /// Writes a record that has [`Compiled::flat_modes`](crate::schema::Compiled::flat_modes).
     fn write_flat(&mut self, schema: SchemaId, fields: &[Id], modes: Modes) -> Result<Id> {
-        let (mut header, tag, body) = self.store.lay_out_record(schema, fields)?;
-        let compared = bytemuck::cast_slice(&body[..header.len as usize]);
-        let outline =
-            header.is_large().then(|| self.outliner.draw(&self.store, compared, modes)).flatten();
+        let mut buffer = Ids::new();
+        let stored = self.store.arrange(schema, fields, &mut buffer)?;
+        let record = self.store.lay_out_record(schema, stored)?;
+        let Summary { mut header, tag, .. } = record.summary;
+        let draw = || self.outliner.draw(&self.store, record.compared, modes);
+        let outline = header.is_large().then(draw).flatten();
         header.bits |= outline.map_or(0, |_| flag::HAS_OUTLINE);
-        let (id, words) = self.store.allocate(header, tag, body.len() + outline.unwrap_or(0))?;
-        let (words, tail) = words.split_at_mut(body.len());
-        words.copy_from_slice(&body);
+        let (id, body) = self.store.allocate(header, tag, record.len() + outline.unwrap_or(0))?;
+        let tail = record.write(body);
         if outline.is_some() {
             self.outliner.write(tail);
         }

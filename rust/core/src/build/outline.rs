@@ -219,6 +219,7 @@ impl Store {
     #[inline(always)]
     pub fn outline<'a>(&self, cell: Cell<'a>) -> (&'a [u32], &'a [u32]) {
         let tail = self.tail(cell);
+        cell.read_ahead(32 + tail[0] as usize + tail[1] as usize);
         let (holes, rest) = tail[2..].split_at(tail[0] as usize);
         (holes, &rest[..tail[1] as usize])
     }

@@ -6,7 +6,7 @@
 use hashbrown::HashSet;
 
 use super::Ids;
-use crate::store::{Id, Store, Tag};
+use crate::store::{Id, Store};
 use crate::walk::FreeLists;
 use crate::{Identity, Result, SchemaId};
 
@@ -37,11 +37,10 @@ impl Store {
 
     /// The free variables of a value, then those of their types, and so on.
     fn variables_of(&self, value: Id) -> Result<Vec<Id>> {
-        let is_variable = |id: Id| id.tag() == Tag::Named && !self.cell(id).who().is_dag();
         let (mut lists, mut listed, mut variables) =
             (FreeLists::default(), HashSet::new(), Vec::new());
         let mut add = |id: Id, variables: &mut Vec<Id>| {
-            if is_variable(id) && listed.insert(self.cell(id).who().index()) {
+            if self.is_variable(id) && listed.insert(self.cell(id).who().index()) {
                 variables.push(id);
             }
         };

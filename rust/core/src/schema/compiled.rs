@@ -32,6 +32,8 @@ pub(crate) struct Compiled {
     pub binds: bool,
     /// The compared children that introduce variables.
     pub introducers: Vec<usize>,
+    /// Those of them whose variables are defined in a scope above the node.
+    pub escaping: Vec<usize>,
     /// The compared children that list a pattern's variables, and that no one gives or sees.
     pub pattern_lists: Range<usize>,
     /// A digest of all that gives the schema its meaning.
@@ -70,6 +72,11 @@ impl Compiled {
         let signature = signature(&declared, &compared);
         let ignored = stored_order.len() - compared.len();
         let commuting = if is_filtered { commuting::slots(&compared) } else { Vec::new() };
+        let escapes = |&slot: &usize| match compared[slot].role {
+            Role::Defines => !declared.scope,
+            Role::DefinesOuter => true,
+            Role::Plain | Role::Pattern | Role::Binds(_) => false,
+        };
         Self {
             form: declared.form,
             compared: compared.len(),
@@ -86,6 +93,7 @@ impl Compiled {
             commuting,
             binds: steps.iter().any(|step| matches!(step, Step::Unbind)),
             introducers: (0..compared.len()).filter(|&i| compared[i].role != Role::Plain).collect(),
+            escaping: (0..compared.len()).filter(escapes).collect(),
             seed: XxHash3_64::oneshot(&signature),
             signature,
             pattern_lists,

@@ -14,6 +14,10 @@ use crate::SchemaId;
 
 pub(crate) const HEADER_WORDS: usize = 6;
 
+/// In words: how far ahead of a walk memory is asked for, and the most that one cell asks for.
+#[cfg(target_arch = "x86_64")]
+const READ_AHEAD: (usize, usize) = (160, 128);
+
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub(crate) struct Header {
@@ -178,6 +182,16 @@ impl<'a> Cell<'a> {
     #[inline(always)]
     pub fn children(self) -> &'a [Id] {
         bytemuck::cast_slice(&self.body[..self.len as usize])
+    }
+
+    /// A walk of a large term mostly waits for memory. Terms are built from left to right, so the
+    /// cells after this one, of about so many words, are usually the next of its size to be read.
+    #[inline(always)]
+    pub fn read_ahead(self, _words: usize) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(ahead) = self.body.get(READ_AHEAD.0..READ_AHEAD.0 + _words.min(READ_AHEAD.1)) {
+            ahead.iter().step_by(16).for_each(safe_arch::prefetch_t0);
+        }
     }
 
     pub fn bytes(self) -> &'a [u8] {

@@ -78,7 +78,8 @@ impl Store {
         if tag == Tag::Named || header.has(flag::SPECIAL) {
             self.make_room_beside(header.schema(), tag)?;
         }
-        let address = self.pages.allocate(HEADER_WORDS + body)?;
+        // Outlines let a walk read little but large cells, so those should lie close together.
+        let address = self.pages.allocate(HEADER_WORDS + body, header.is_large())?;
         let words = &mut self.pages.get_mut(address)[..HEADER_WORDS + body];
         let (head, body) = words.split_at_mut(HEADER_WORDS);
         head.copy_from_slice(bytemuck::cast_ref::<_, [u32; HEADER_WORDS]>(&header));
@@ -160,6 +161,16 @@ impl Store {
         a.is_immediate() || b.is_immediate() || self.cell(a).hash != self.cell(b).hash
     }
 
+    /// Asks for the memory of a value some way down a long list, whose cells may lie anywhere.
+    #[inline(always)]
+    pub fn read_ahead_in(&self, _list: &[Id]) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(id) = _list.get(31).filter(|id| !id.is_immediate()) {
+            safe_arch::prefetch_t0(&self.pages.get(id.address())[0]);
+        }
+    }
+
+    #[inline]
     pub fn tensor(&self, cell: Cell<'_>) -> &Arc<Tensor> {
         &self.tensors[cell.body[0] as usize]
     }

@@ -32,7 +32,8 @@ struct Occupancy {
 pub(crate) struct Pages {
     words: Vec<Box<[u32]>>,
     occupancy: Vec<Occupancy>,
-    with_room: [Vec<u32>; SIZE_CLASSES],
+    /// By size class, and then again for the cells that are kept apart.
+    with_room: [Vec<u32>; 2 * SIZE_CLASSES],
     vacant: Vec<u32>,
     spare: Vec<Box<[u32]>>,
 }
@@ -58,7 +59,7 @@ impl Pages {
         Self {
             words: Vec::new(),
             occupancy: Vec::new(),
-            with_room: [const { Vec::new() }; SIZE_CLASSES],
+            with_room: [const { Vec::new() }; 2 * SIZE_CLASSES],
             vacant: Vec::new(),
             spare: Vec::new(),
         }
@@ -84,13 +85,15 @@ impl Pages {
         (&mut self.words[page][offset..offset + WORDS]).try_into().expect("that many words")
     }
 
-    /// Reserves at least `words` words, of unspecified content.
+    /// Reserves at least `words` words, of unspecified content. Cells that are kept apart share
+    /// pages only with each other.
     #[inline(always)]
-    pub fn allocate(&mut self, words: usize) -> Result<u32> {
+    pub fn allocate(&mut self, words: usize, is_kept_apart: bool) -> Result<u32> {
         if words > MAX_POOLED_WORDS {
             return Ok(self.add_page(NONE, words)? << OFFSET_BITS);
         }
         let (class, size) = size_class(words);
+        let class = class + usize::from(is_kept_apart) * SIZE_CLASSES;
         let page = match self.with_room[class].last() {
             Some(&page) => page,
             None => self.add_page(class as u32, PAGE_WORDS)?,

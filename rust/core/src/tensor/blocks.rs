@@ -19,6 +19,10 @@ pub(super) fn to_the_end<T>(work: impl FnOnce(GoOn<'_>) -> Option<T>) -> T {
     work(&mut || true).expect("it was told to go on")
 }
 
+pub(super) fn is_worth_threads(blocks: usize) -> bool {
+    blocks >= 2 * BLOCKS_PER_THREAD
+}
+
 /// Starts `job` on each item in order, until one returns `false`. `None` if it was given up.
 ///
 /// The items hold `blocks` blocks in all. The threads end with the call, because a pool would not
@@ -43,7 +47,7 @@ pub(super) fn in_parallel<I: Iterator + Send>(
         }
         Some(())
     };
-    if blocks < 2 * BLOCKS_PER_THREAD {
+    if !is_worth_threads(blocks) {
         return work(&mut || items.next(), go_on);
     }
     let items = Mutex::new(items);

@@ -17,7 +17,7 @@ use super::blocks::{Buffers, GoOn, first_where, in_parallel, to_the_end};
 use super::{ElementType, Inline, Tensor};
 
 /// Part of the fingerprint format.
-const BLOCK_BYTES: usize = 1 << 18;
+pub(super) const BLOCK_BYTES: usize = 1 << 18;
 const BLOCK_STRINGS: usize = 1 << 12;
 /// Fewer elements than this are quicker to compare than to rearrange.
 const REARRANGED_LEN: usize = 256;

@@ -14,6 +14,12 @@ pub struct Strings {
 }
 
 impl Strings {
+    /// Makes room for so many more strings, of so many bytes in all.
+    pub fn reserve(&mut self, count: usize, bytes: usize) -> Result<()> {
+        self.bytes.try_reserve_exact(count.saturating_mul(PREFIX).saturating_add(bytes))?;
+        Ok(self.ends.try_reserve_exact(count)?)
+    }
+
     /// Adds a string at the end.
     #[inline]
     pub fn push(&mut self, string: &[u8]) -> Result<()> {

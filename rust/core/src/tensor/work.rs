@@ -8,8 +8,8 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::Tensor;
-use super::blocks::{GoOn, to_the_end};
-use super::content::FirstDifference;
+use super::blocks::{GoOn, in_parallel, is_worth_threads, to_the_end};
+use super::content::{BLOCK_BYTES, FirstDifference};
 use crate::Arena;
 
 /// How many bytes one attempt may read itself: tens of microseconds' worth.
@@ -19,6 +19,17 @@ enum Job {
     Hash(Arc<Tensor>),
     Digest(Arc<Tensor>),
     Compare([Arc<Tensor>; 2]),
+}
+
+impl Job {
+    /// Leaves the result in its tensor, where a second call finds it.
+    fn digest(&self, go_on: GoOn<'_>) -> Option<()> {
+        match self {
+            Self::Hash(tensor) => tensor.content_hash(go_on).map(drop),
+            Self::Digest(tensor) => tensor.content_digest(go_on).map(drop),
+            Self::Compare(_) => Some(()),
+        }
+    }
 }
 
 /// Tensor work that an attempt left undone, and the answers found so far. See [`Arena::attempt`].
@@ -73,10 +84,21 @@ impl TensorWork {
     ///
     /// Neither way of running drops a tensor, so an embedder need not hold its locks for them.
     pub fn run_while(&mut self, go_on: GoOn<'_>) {
+        // A tensor that is too small for several threads gets one, beside others like it.
+        let small = self.queue.iter().filter_map(|job| match job {
+            Job::Hash(tensor) | Job::Digest(tensor) => {
+                (!is_worth_threads(tensor.block_count())).then_some((job, tensor.cost()))
+            }
+            Job::Compare(_) => None,
+        });
+        let blocks = small.clone().map(|(_, cost)| cost).sum::<usize>() / BLOCK_BYTES;
+        let digest = |(job, _): (&Job, _), _: &mut _| job.digest(&mut || true).is_some();
+        if in_parallel(small, blocks, go_on, digest).is_none() {
+            return;
+        }
         let mut has_differed = false;
         let outcome = self.queue.iter().try_for_each(|job| match job {
-            Job::Hash(tensor) => tensor.content_hash(go_on).map(drop),
-            Job::Digest(tensor) => tensor.content_digest(go_on).map(drop),
+            Job::Hash(_) | Job::Digest(_) => job.digest(go_on),
             // A walk stops at the first difference, so it is unlikely to need the rest.
             Job::Compare(_) if has_differed => Some(()),
             Job::Compare([a, b]) => {

@@ -25,6 +25,14 @@ pub(super) struct Reach {
     unrepeatable: bool,
 }
 
+impl Reach {
+    #[inline(always)]
+    pub fn note_use(&mut self, level: u32) {
+        self.outermost = self.outermost.min(level);
+        self.innermost = self.innermost.max(if level <= self.floor { level } else { 0 });
+    }
+}
+
 /// When a result was found, and what it rests on.
 #[derive(Clone, Copy)]
 pub(super) struct Stamp {
@@ -39,7 +47,7 @@ pub(super) struct Scopes {
     pub groups: Vec<Group>,
     levels: u32,
     time: u64,
-    reach: Reach,
+    pub reach: Reach,
 }
 
 impl Scopes {
@@ -76,9 +84,7 @@ impl Scopes {
 
     #[inline(always)]
     pub fn note_use(&mut self, level: u32) {
-        let reach = &mut self.reach;
-        reach.outermost = reach.outermost.min(level);
-        reach.innermost = reach.innermost.max(if level <= reach.floor { level } else { 0 });
+        self.reach.note_use(level);
     }
 
     pub fn note_unrepeatable(&mut self) {

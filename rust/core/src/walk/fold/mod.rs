@@ -139,6 +139,7 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
                     site = Site::Use;
                 }
                 self.interrupt.tick()?;
+                cell.read_ahead(1);
                 self.suspend((rest, modes));
                 (rest, modes) = if !cell.is_large() {
                     self.enter(id, cell, site)?

@@ -1,9 +1,10 @@
 //! Comparing two cells by their outlines.
 
 use super::{DONE, Frame, Pair, Run, both};
+use crate::SchemaId;
 use crate::build::Hole;
 use crate::schema::Modes;
-use crate::store::Id;
+use crate::store::{Id, Tag};
 
 /// A skeleton of this many words takes far longer to compare than its first holes.
 const LONG_SKELETON: usize = 1 << 10;
@@ -29,13 +30,14 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     pub(super) fn fill_holes(&mut self, left: &'a [u32], right: &'a [u32]) -> Run<'a> {
         let (store, [ours, theirs]) = (self.store, &*self.sides);
         let slot = |id: u32| (id.wrapping_mul(0x9e37_79b9) >> 28) as usize;
-        let mut pairs = left.iter().zip(right);
+        // A copy stays in registers.
+        let (mut pairs, mut reach) = (left.iter().zip(right), self.scopes.reach);
         while let Some((&a, &b)) = pairs.next() {
             let site = Hole(a).site();
             let values = match (Hole(a).variable(), Hole(b).variable()) {
                 (Some(a), Some(b)) => {
                     let level = ours.level(a, site);
-                    self.scopes.note_use(level);
+                    reach.note_use(level);
                     // One number shows that their types were compared, but not that they are one
                     // variable: lists of free variables are numbered even where they differ.
                     let are_paired = || {
@@ -54,6 +56,9 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                     if !Id(*a).is_open() && (a == b || self.plain_pairs[slot(*a)] == [*a, *b]) {
                         continue;
                     }
+                    if self.are_equal_splats([Id(*a), Id(*b)]) {
+                        continue;
+                    }
                     self.plain_pairs[slot(*a)] = [*a, *b];
                     both([a, b], bytemuck::cast_ref)
                 }
@@ -62,9 +67,21 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                 let done = left.len() - pairs.len();
                 self.frames.push(Frame::Holes(&left[done..], &right[done..]));
             }
+            self.scopes.reach = reach;
             let [a, b] = both(values, std::slice::from_ref);
             return (a, b, Modes::all(site));
         }
+        self.scopes.reach = reach;
         DONE
+    }
+
+    /// Most constants are scalars or splats, which are not worth a visit.
+    #[inline(always)]
+    fn are_equal_splats(&self, ids: [Id; 2]) -> bool {
+        let tensor = |id: Id| {
+            let cell = (id.tag() == Tag::Plain).then(|| self.store.cell(id))?;
+            (cell.schema() == SchemaId::TENSOR).then(|| self.store.tensor(cell))
+        };
+        tensor(ids[0]).is_some_and(|a| tensor(ids[1]).is_some_and(|b| a.is_same_splat(b)))
     }
 }

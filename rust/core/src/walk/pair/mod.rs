@@ -119,6 +119,21 @@ fn both<T, U>([a, b]: [T; 2], mut apply: impl FnMut(T) -> U) -> [U; 2] {
     [apply(a), apply(b)]
 }
 
+/// Whether two lists of one length are the very same values, and have no variables.
+#[inline(always)]
+fn are_same_and_plain(a: &[Id], b: &[Id]) -> bool {
+    a.iter().zip(b).all(|(a, b)| a == b && !a.is_open())
+}
+
+/// Constants and types mostly have, and are then not worth a frame.
+#[inline(always)]
+fn have_same_leaves(x: Cell<'_>, y: Cell<'_>) -> bool {
+    (x.bits | y.bits) & flag::SPECIAL == 0
+        && !x.is_large()
+        && x.len == y.len
+        && are_same_and_plain(x.children(), y.children())
+}
+
 #[inline(always)]
 fn require_equal<T: Ord>(a: T, b: T, difference: Difference) -> Walked {
     if a == b { Ok(()) } else { Err(Stop::Differ(a.cmp(&b), difference)) }
@@ -192,6 +207,8 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                     return Err(self.unlike(a, b));
                 }
                 let (x, y) = (store.cell(a), store.cell(b));
+                store.read_ahead_in(left);
+                store.read_ahead_in(right);
                 if x.schema() != y.schema() && !store.schemas.are_alike(x.schema(), y.schema()) {
                     return Err(self.unlike(a, b));
                 }
@@ -210,8 +227,12 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                         continue;
                     }
                     site = Site::Use;
+                } else if a.tag() == Tag::Plain && have_same_leaves(x, y) {
+                    continue;
                 }
                 self.interrupt.tick()?;
+                x.read_ahead(1);
+                y.read_ahead(1);
                 self.suspend((left, right, modes));
                 let is_shared = (x.bits | y.bits) & flag::SHARED != 0;
                 (left, right, modes) =
@@ -293,7 +314,13 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     fn take_steps(&mut self, ids: [Id; 2], [x, y]: [Cell<'a>; 2], from: usize) -> Walked<Run<'a>> {
         let store = self.store;
         let change = if WANTS == FILTERED { self.change_to(x) } else { None };
-        let steps = change.map_or(&store.schema_of(x).steps, |change| &change.steps);
+        let mut steps = &change.map_or(&store.schema_of(x).steps, |change| &change.steps)[..];
+        // The fields after a binder's body are mostly options, and not worth coming back for.
+        if let [earlier @ .., Step::Unbind, Step::Visit(slots, _)] = steps
+            && are_same_and_plain(&x.children()[slots.clone()], &y.children()[slots.clone()])
+        {
+            steps = &steps[..=earlier.len()];
+        }
         for (index, step) in steps.iter().enumerate().skip(from) {
             let [left, right] = &mut *self.sides;
             let shadows = match step {
@@ -304,8 +331,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                         run = self.match_in_any_order(run)?;
                     }
                     // A lens cuts runs short, and many are then not worth a frame.
-                    let is_same = |(a, b): (&Id, &Id)| a == b && !a.is_open();
-                    if change.is_some() && run.0.iter().zip(run.1).all(is_same) {
+                    if change.is_some() && are_same_and_plain(run.0, run.1) {
                         continue;
                     }
                     match steps[index + 1..] {
