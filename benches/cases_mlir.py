@@ -1,12 +1,12 @@
 """MLIR's own objects, reading included, against what xDSL and MLIR's bindings offer."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import structhash as sh
-from harness import Call, Case, Row, race
+from harness import Call, Case, Row, Times, race
 
 FUNCTIONS = 1_000
 DISTINCT = 250
@@ -26,6 +26,8 @@ def cases(quick: bool) -> Iterator[Case]:
             yield Case(f"{package}, {name}", partial(bindings_rows, package, size, False))
         # A pairwise comparison stops at the first difference, so it matters where that is.
         yield Case(f"IREE, {name} that start alike", partial(bindings_rows, "IREE", size, True))
+    for package in ("xDSL", "IREE", "jaxlib"):
+        yield Case(f"Growth on {package}", partial(growth_rows, package, 20 if quick else 200))
 
 
 def function(name: str, kind: str, size: int, seed: int, shared: int = 0) -> str:
@@ -47,15 +49,19 @@ def function(name: str, kind: str, size: int, seed: int, shared: int = 0) -> str
     return "\n".join([*lines, f"return %v{size - 1} : {kind}", "}\n"])
 
 
-def xdsl_rows(kind: str, size: int) -> Iterator[Row]:
+def xdsl_module(text: str) -> Any:
     from xdsl.context import Context
     from xdsl.dialects import arith, builtin, func
     from xdsl.parser import Parser
 
-    context = Context()
+    context = Context(allow_unregistered=True)
     for dialect in (arith.Arith, builtin.Builtin, func.Func):
         context.load_dialect(dialect)
-    a, b = (Parser(context, function("f", kind, size, 0)).parse_module() for _ in "ab")
+    return Parser(context, text).parse_module()
+
+
+def xdsl_rows(kind: str, size: int) -> Iterator[Row]:
+    a, b = (xdsl_module(function("f", kind, size, 0)) for _ in "ab")
     ours, theirs = (
         Call(lambda: sh.structural_equal(a, b)),
         Call(lambda: a.is_structurally_equivalent(b)),
@@ -87,6 +93,66 @@ def bindings_rows(package: str, size: int, start_alike: bool) -> Iterator[Row]:
     }
     fastest = min(races, key=lambda peer: races[peer].theirs)
     yield Row("dedup", fastest, races[fastest], 2)
+
+
+def calls(callees: Iterable[int | None]) -> str:
+    """A function for each callee's number. With `None`, it calls nothing."""
+    return "".join(
+        f"func.func @f{number}() {{\n"
+        + ("" if callee is None else f"func.call @f{callee}() : () -> ()\n")
+        + "return\n}\n"
+        for number, callee in enumerate(callees)
+    )
+
+
+def pairs(count: int) -> str:
+    return calls(number - 1 if number % 2 else None for number in range(count))
+
+
+def chain(count: int) -> str:
+    return calls([None, *range(count - 1)])
+
+
+def attributes(count: int) -> str:
+    return f'"x.op"() {{{", ".join(f"a{at} = {at}" for at in range(count))}}} : () -> ()'
+
+
+def nest(depth: int) -> str:
+    level = '"x.op"() ({\n"x.use"() {callee = @f0} : () -> ()\n'
+    return calls([None]) + depth * level + depth * "}) : () -> ()\n"
+
+
+def key_by_key(operations: list[Any]) -> object:
+    return sh.DedupSet(iter(operations))
+
+
+def growth_rows(package: str, size: int) -> Iterator[Row]:
+    """The time for one item, against the same at a tenth of the size."""
+    works: list[tuple[str, Callable[[int], str], int, Callable[[list[Any]], object]]] = [
+        ("`dedup` of functions with calls", pairs, size, sh.dedup),
+        ("`DedupSet` of them, at once", pairs, size, sh.DedupSet),
+        ("`DedupSet` of them, key by key", pairs, size, key_by_key),
+        ("`dedup` of a chain of calls", chain, size, sh.dedup),
+        ("the same, with `map_free_vars`", chain, size, partial(sh.dedup, map_free_vars=True)),
+        ("attributes of one operation", attributes, size, sh.dedup),
+        # xDSL's parser recurses.
+        ("nested regions that use a symbol", nest, size // 20, sh.dedup),
+    ]
+    for work, text, count, run in works:
+        modules, sides = [], []
+        for items in (10 * count, count):
+            if package == "xDSL":
+                modules.append(xdsl_module(text(items)))
+                operations = list(modules[-1].ops)
+            else:
+                ir, context = load(package)
+                context.allow_unregistered_dialects = True
+                modules.append(ir.Module.parse(text(items), context))
+                operations = [view.operation for view in modules[-1].body.operations]
+            sides.append(Call(partial(run, operations)))
+        large, small = race(sides[0], sides[1], 2)
+        times = Times(large / (10 * count), small / count)
+        yield Row(f"{work}, each of {10 * count:,}", f"itself on {count:,}", times, "near 1x")
 
 
 def load(package: str) -> tuple[Any, Any]:

@@ -97,6 +97,8 @@ def dedup_rows(count: int) -> Iterator[Row]:
     their_keys = Call(partial(by_keys, tvm_ffi.StructuralKey))
     our_keys = Call(partial(by_keys, ours.StructuralKey))
     yield Row("StructuralKey", "TVM's StructuralKey", race(our_keys, their_keys, 9, count), 2)
+    listed = Call(lambda: len(set(sh.dedup(functions))))
+    yield Row("dedup", "TVM's StructuralKey", race(listed, their_keys, 9, count), 2)
     times = race(Call(by_map), their_keys, 9, count)
     yield Row("DedupMap", "TVM's StructuralKey", times, 2)
     seconds, distinct = timed(by_builder)

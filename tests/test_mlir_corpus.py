@@ -128,8 +128,10 @@ def test_xdsl_corpus():
             for kind, mutation in xdsl_mutations(second, choose):
                 with mutation:
                     assert not sh.structural_equal(key, second), (file, kind)
+                    assert not sh.structural_equal(module, second), (file, kind)
                 counts[kind] += 1
             assert sh.structural_equal(key, second), file
+            assert sh.dedup([module, second, other]) == [0, 0, 0], file
     report("xDSL", counts)
     assert counts["parsed"] > 500
     assert counts["refused"] + counts["names are attributes"] < 20

@@ -11,7 +11,7 @@ from collections.abc import (
     ValuesView,
 )
 from reprlib import recursive_repr
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from structhash import _core
 from structhash._options import Fields
@@ -20,6 +20,7 @@ from structhash._repr import bounded_repr
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
+_DICT_ITEMS: type = type({}.items())
 
 
 class _Collection(_core.Table):
@@ -53,8 +54,24 @@ class DedupMap(_core.MapTable[_K, _V], _Collection, MutableMapping[_K, _V]):
         include: Fields | None = None,
         commutative: bool = False,
     ) -> None:
-        for key, value in items.items() if isinstance(items, Mapping) else items:
-            self[key] = value
+        self._update(items.items() if isinstance(items, Mapping) else items)
+
+    def _update(self, entries: Iterable[tuple[_K, _V]]) -> None:
+        # An iterator may change a key after giving it, and a subclass may want to see each.
+        is_settled = type(entries) in (list, tuple, _DICT_ITEMS)
+        if is_settled and type(self).__setitem__ is DedupMap.__setitem__:
+            self._set_all([(key, value) for key, value in entries])
+        else:
+            for key, value in entries:
+                self[key] = value
+
+    if not TYPE_CHECKING:  # The inherited overloads say more.
+
+        def update(self, other: Any = (), /, **named: _V) -> None:
+            if type(other) in (list, tuple, dict):
+                self._update(other.items() if isinstance(other, dict) else other)
+                other = ()
+            super().update(other, **named)
 
     def items(self) -> ItemsView[_K, _V]:
         return _Items(self)

@@ -8,7 +8,7 @@ use structhash::{DedupTable, Difference, Mismatch, Options, Term};
 use crate::export::Exporter;
 use crate::handle::Handle;
 use crate::key::StructuralKey;
-use crate::read::{Purpose, Reader};
+use crate::read::{self, Purpose, Reader};
 use crate::settings::{Given, Settings};
 use crate::state::{self, Owned};
 use crate::{hooks, node, tensor, tvm};
@@ -289,10 +289,8 @@ pub fn dedup<'py>(
 ) -> PyResult<Vec<usize>> {
     let py = items.py();
     let given = Given { map_free_vars, skip_tensor_content, ignore, include, commutative };
-    // An iterator runs code between items, which may change what it gave before.
-    let is_settled = items.is_exact_instance_of::<pyo3::types::PyList>()
-        || items.is_exact_instance_of::<pyo3::types::PyTuple>();
-    let mut items = items.try_iter()?.peekable();
+    let is_settled = read::is_settled(items);
+    let (all, mut items) = (items, items.try_iter()?.peekable());
     let first = items
         .peek()
         .and_then(|first| first.as_ref().ok())
@@ -300,6 +298,9 @@ pub fn dedup<'py>(
     let settings = given.resolve(py, first.as_slice())?;
     let mut reader =
         Reader::new(py, if is_settled { Purpose::Question } else { Purpose::Map }, settings);
+    if is_settled {
+        reader.read_only(all.try_iter()?.flatten());
+    }
     let mut table = DedupTable::new(settings.options);
     let mut first_equal = |(index, item): (usize, PyResult<Any<'py>>)| {
         if !is_settled {

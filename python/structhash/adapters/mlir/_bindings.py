@@ -52,16 +52,6 @@ def _refuse_shadowed(opcode: str) -> NoReturn:
     )
 
 
-def _without(operation: Any, names: Iterable[str]) -> Any:
-    """Return a detached copy that lacks these attributes."""
-    copy = operation.clone(ip=False).operation
-    if len(copy.attributes) < len(operation.attributes):
-        _refuse_shadowed(operation.name)
-    for name in names:
-        del copy.attributes[name]
-    return copy
-
-
 class Bindings:
     family = "mlir"
 
@@ -107,7 +97,7 @@ class Bindings:
         if text in self._without_resources or isinstance(part, Shape):
             return
         if isinstance(part, ir.Operation):
-            holder = _without(part, list(part.attributes))
+            holder = self._without(part, list(part.attributes))
         elif isinstance(part, ir.Type):
             holder = self._holder(ir.TypeAttr.get(part, part.context))
         else:
@@ -119,6 +109,20 @@ class Bindings:
             self._without_resources.clear()
         if len(text) <= _KEPT_TEXT_LEN:
             self._without_resources.add(text)
+
+    def _without(self, operation: Any, names: Iterable[str]) -> Any:
+        """Return a detached copy that lacks these attributes."""
+        copy = operation.clone(ip=False).operation
+        if len(copy.regions) > 1:
+            # MLIR frees regions one by one, and crashes if one uses another's value.
+            holder = self._create("builtin.module", {}, copy.context, 1)
+            for block in [block for region in copy.regions for block in region.blocks]:
+                block.append_to(holder.regions[0])
+        if len(copy.attributes) < len(operation.attributes):
+            _refuse_shadowed(operation.name)
+        for name in names:
+            del copy.attributes[name]
+        return copy
 
     def _holder(self, attribute: Any) -> Any:
         """Only the print of a whole operation ends with the data of the resources in it."""
@@ -171,6 +175,11 @@ class Bindings:
         )
         return name.value_bytes if is_plain else None
 
+    def has_own_name(self, operation: Any) -> bool:
+        """An unregistered operation's name may be among the properties that are read as text."""
+        is_registered = operation.context.is_registered_operation(operation.name)
+        return is_registered and self.symbol_name(operation) is not None
+
     def is_commutative(self, operation: Any) -> bool:
         return operation.name in COMMUTATIVE
 
@@ -190,8 +199,13 @@ class Bindings:
         flags = {"binary": True, "use_local_scope": True, "large_elements_limit": _LONGEST_LIST}
         return _generic(root, **flags), operations
 
-    def head(self, operation: Any) -> tuple[str, _Entries, _Entries, bytes]:
-        """Return its name, properties and attributes, and its print without those."""
+    def head(
+        self, operation: Any, few: int, markers: list[str]
+    ) -> tuple[str, _Entries, _Entries, bytes]:
+        """Return its name, properties and attributes, and its print without those.
+
+        More than a few attributes are left in the print, between the markers.
+        """
         opcode, names = operation.name, list(operation.attributes)
         is_registered = operation.context.is_registered_operation(opcode)
         properties: _Entries = []
@@ -203,8 +217,11 @@ class Bindings:
             except TypeError:
                 value = self._unwrapped(operation, name, names)
             (properties if is_property else attributes).append((name, value))
-        bare = _head_text(_without(operation, names))
-        return opcode, properties, attributes, _shapes.encoded(bare)
+        is_marked = len(attributes) > few
+        copy = self._without(operation, (name for name, _ in properties) if is_marked else names)
+        for marker in markers if is_marked else ():
+            copy.attributes[marker] = self._ir.UnitAttr.get(operation.context)
+        return opcode, properties, attributes, _shapes.encoded(_head_text(copy))
 
     def _is_inherent(self, opcode: str, name: str, context: Any) -> bool:
         """Tell by whether a new operation prints it among the attributes, just before its type."""
@@ -215,7 +232,7 @@ class Bindings:
 
     def _unwrapped(self, operation: Any, name: str, names: list[str]) -> Shape:
         """Read, from the operation's print, an attribute that the bindings have no class for."""
-        text = _head_text(_without(operation, (other for other in names if other != name)))
+        text = _head_text(self._without(operation, (other for other in names if other != name)))
         alone = re.search(rf"\{{{re.escape(name)} = ([^{{}}]*)\}}", text)
         if not alone or text.count(f"{name} = ") != 1:
             return _shapes.printed(text)

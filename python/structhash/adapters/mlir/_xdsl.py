@@ -30,18 +30,23 @@ _NOT_COMMUTATIVE = {"bigint.sub"}
 
 _SHOWN_ELEMENTS = 8
 
-_READINGS: dict[type, str] = {
-    **dict.fromkeys((type(None), bool, int, float, str, bytes), "scalar"),
-    tuple: "tuple",
-    frozenset: "frozenset",
-    builtin.IntAttr: "integer",
-    builtin.DenseIntOrFPElementsAttr: "dense",
-    **dict.fromkeys((builtin.StringAttr, builtin.FloatData, builtin.BytesAttr), "wrapper"),
-    **dict.fromkeys((builtin.ArrayAttr, builtin.DictionaryAttr), "wrapper"),
+_WRAPPERS = (
+    builtin.StringAttr,
+    builtin.FloatData,
+    builtin.BytesAttr,
+    builtin.ArrayAttr,
+    builtin.DictionaryAttr,
+)
+_READINGS: dict[type, tuple[str, list[str]]] = {
+    **{cls: ("scalar", []) for cls in (type(None), bool, int, float, str, bytes)},
+    tuple: ("tuple", []),
+    frozenset: ("frozenset", []),
+    builtin.IntAttr: ("integer", ["data"]),
+    builtin.DenseIntOrFPElementsAttr: ("dense", ["type", "data"]),
+    **{cls: ("wrapper", ["data"]) for cls in _WRAPPERS},
 }
 _DESCRIBED = (
     Shape,
-    enum.Enum,
     Mapping,
     builtin.SymbolRefAttr,
     builtin.DenseResourceAttr,
@@ -65,6 +70,8 @@ class _HeadPrinter(Printer):
 
 class Xdsl:
     family = "xdsl"
+    string_class = builtin.StringAttr
+    encoded = staticmethod(_shapes.encoded)
 
     def traits(self, cls: type[Operation]) -> tuple[str | None, bool, bool]:
         """Return the opcode, whether it commutes, and whether it may be a symbol table."""
@@ -79,10 +86,6 @@ class Xdsl:
         attributes.pop("op_name__", None)
         return operation.op_name.data, attributes
 
-    def symbol_name(self, operation: Operation) -> bytes | None:
-        name = operation.get_attr_or_prop("sym_name")
-        return _shapes.encoded(name.data) if type(name) is builtin.StringAttr else None
-
     def require_live(self, value: object) -> None:
         if isinstance(value, ErasedSSAValue):
             raise UnreadableError("an operand was erased; replace its uses before erasing it")
@@ -96,7 +99,9 @@ class Xdsl:
     def reading(self, cls: type) -> tuple[str, str, list[str]]:
         """Return how to read a class found in an attribute, and a record's kind and fields."""
         if cls in _READINGS:
-            return _READINGS[cls], "", []
+            return _READINGS[cls][0], "", _READINGS[cls][1]
+        if issubclass(cls, enum.Enum):
+            return "member", "", []
         if issubclass(cls, _DESCRIBED):
             return "described", "", []
         _xdsl_resources.require_no_key_in_class(cls)

@@ -2,9 +2,11 @@
 
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 
 use super::{Any, Table};
+use crate::export;
+use crate::read::is_settled;
 
 /// The methods of `DedupMap` that work on one key.
 #[pyclass(frozen, subclass, generic, extends = Table, module = "structhash._core")]
@@ -85,6 +87,10 @@ impl MapTable {
     fn popitem<'py>(this: &Bound<'py, Self>) -> PyResult<(Any<'py>, Any<'py>)> {
         this.as_super().get().take_last(this.py())
     }
+
+    fn _set_all<'py>(this: &Bound<'py, Self>, entries: Vec<(Any<'py>, Any<'py>)>) -> PyResult<()> {
+        this.as_super().get().set_all(this.py(), &entries)
+    }
 }
 
 #[pymethods]
@@ -124,10 +130,13 @@ impl SetTable {
         Ok(this.as_super().get().take_last(this.py())?.0)
     }
 
-    fn _add_all(this: &Bound<'_, Self>, values: &Any<'_>) -> PyResult<()> {
-        let (py, table) = (this.py(), this.as_super().get());
-        let known = values.cast_exact::<PyList>().map_or(0, |values| values.len());
-        table.entries.get(py).table.borrow_mut().reserve(known.min(1 << 16));
+    fn _add_all<'py>(this: &Bound<'py, Self>, values: &Any<'py>) -> PyResult<()> {
+        let py = this.py();
+        if is_settled(values) {
+            let mut entries = export::with_room(values.len()?)?;
+            entries.extend(values.try_iter()?.flatten().map(|value| (value, or_none(py, None))));
+            return this.as_super().get().set_all(py, &entries);
+        }
         values.try_iter()?.enumerate().try_for_each(|(index, value)| {
             Self::add(this, &value?)?;
             if index % 64 == 0 { py.check_signals() } else { Ok(()) }

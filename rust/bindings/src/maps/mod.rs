@@ -188,13 +188,36 @@ impl Table {
     }
 
     fn set(&self, key: &Any<'_>, value: &Any<'_>) -> PyResult<()> {
-        let (py, term) = (key.py(), self.snapshot(key)?);
-        if let (slot, false) = self.find_or_insert(py, &term, key, value)? {
-            let old = std::mem::replace(
-                &mut self.entries.get(py).table.borrow_mut()[slot].value,
-                value.clone().unbind(),
-            );
-            old.drop_ref(py);
+        self.replace(&*self.snapshot(key)?, key, value).map(drop)
+    }
+
+    /// Returns the value that was there.
+    fn replace<'py>(
+        &self,
+        term: &Term,
+        key: &Any<'py>,
+        value: &Any<'py>,
+    ) -> PyResult<Option<Any<'py>>> {
+        let py = key.py();
+        let (slot, false) = self.find_or_insert(py, term, key, value)? else { return Ok(None) };
+        let stored = &mut self.entries.get(py).table.borrow_mut()[slot].value;
+        Ok(Some(std::mem::replace(stored, value.clone().unbind()).into_bound(py)))
+    }
+
+    /// Unlike with one call for each, operations of MLIR share what they refer to.
+    fn set_all<'py>(&self, py: Python<'py>, entries: &[(Any<'py>, Any<'py>)]) -> PyResult<()> {
+        self.entries.get(py).table.borrow_mut().reserve(entries.len().min(1 << 16));
+        // Dropping one can run code, so they outlast the reader.
+        let mut replaced = Vec::new();
+        let mut reader = Reader::new(py, Purpose::Map, self.settings);
+        for (index, (key, value)) in entries.iter().enumerate() {
+            allocator::require_room().map_err(from_core)?;
+            let term = reader.read(key)?;
+            reader.forget_all_but_symbols(key);
+            replaced.extend(self.replace(&term, key, value)?.filter(|old| !old.is_none()));
+            if index % 64 == 0 {
+                py.check_signals()?;
+            }
         }
         Ok(())
     }

@@ -37,6 +37,7 @@ pub struct Attributes<A> {
     /// By the address of a constant's type, which the term beside it keeps in use, and its length.
     layouts: HashMap<(u32, usize), (Elements, Owned)>,
     is_kept: bool,
+    pub has_met_distinct: bool,
 }
 
 /// The reading of one attribute.
@@ -56,7 +57,7 @@ pub struct Reading<'a, 'py, F: Frontend<'py>> {
 impl<A> Attributes<A> {
     pub fn new(is_kept: bool) -> Self {
         let (known, collections, layouts) = Default::default();
-        Self { known, collections, layouts, is_kept }
+        Self { known, collections, layouts, is_kept, has_met_distinct: false }
     }
 
     #[inline(always)]
@@ -251,6 +252,7 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
             Ok(text) => {
                 let text = Part::Ready(frontend::name(self.py, &text)?);
                 return if distinct.is_some() {
+                    self.attributes.has_met_distinct = true;
                     self.record(Class::Distinct, &[&text])
                 } else {
                     Ok(text)

@@ -104,7 +104,7 @@ pub trait Frontend<'py> {
     fn address(&self, handle: &Self::Handle) -> Result<usize>;
     fn object(&self, entity: Entity, handle: &Self::Handle) -> Result<Object>;
     fn list(&self, list: List, owner: &Self::Handle) -> Result<Few<Self::Handle>>;
-    fn type_of(&self, value: &Self::Handle) -> Result<Self::Attribute>;
+    fn type_of(&mut self, value: &Self::Handle) -> Result<Self::Attribute>;
     fn location(&self, entity: Entity, handle: &Self::Handle) -> Result<Self::Attribute>;
     fn is_argument(&self, value: &Self::Handle) -> Result<bool>;
 

@@ -8,6 +8,7 @@ use pyo3::{ffi, intern};
 
 use super::constants::Elements;
 use super::frontend::{self, Few, Result, Shape};
+use super::prints;
 use crate::state::{self, Owned};
 
 type Any<'py> = Bound<'py, PyAny>;
@@ -42,6 +43,20 @@ pub fn described_shape<'py>(described: &Any<'py>, parts: &mut Few<Any<'py>>) -> 
         "constant" => Shape::Constant(Box::new(Elements::new(&detail)?)),
         _ => Shape::Parametrized(name_of(&detail)?),
     })
+}
+
+/// What a head holds besides its properties and attributes, from a print without those, or in
+/// which the attributes are still there and `is_marked`.
+pub fn leftover(py: Python<'_>, print: &[u8], is_marked: bool) -> Result<Option<Vec<u8>>> {
+    if !is_marked {
+        return Ok(prints::leftover_properties(print));
+    }
+    let bare = prints::without_marked(print).ok_or_else(|| {
+        let message = "cannot read an operation with many attributes if a name in it starts with \
+            U+0000 or U+10FFFF; rename it";
+        frontend::unreadable(py, message.into())
+    })?;
+    Ok(prints::leftover_properties(&bare))
 }
 
 pub fn require_no_resource<'py>(helper: &Any<'py>, holder: &Any<'py>, text: &[u8]) -> Result<()> {

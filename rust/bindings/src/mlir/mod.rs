@@ -12,6 +12,7 @@ mod native;
 mod operations;
 mod parts;
 mod portable;
+mod prints;
 mod symbols;
 mod text;
 mod vocabulary;
@@ -69,7 +70,7 @@ impl Package {
         let (helper, classes) = (request.helper.clone(), &self.classes);
         Ok(match &self.access {
             Access::Xdsl(known) => {
-                Box::new(Translation::new(xdsl::Xdsl::new(helper, known), classes, request)?)
+                Box::new(Translation::new(xdsl::Xdsl::new(helper, known)?, classes, request)?)
             }
             Access::Native(api) => {
                 Box::new(Translation::new(native::Native::new(helper, api), classes, request)?)
@@ -106,13 +107,15 @@ impl<'py> Translations<'py> {
         root: &Bound<'py, PyAny>,
         purpose: Purpose,
         settings: Settings,
+        is_closed: bool,
     ) -> std::result::Result<Term, ReadError> {
         let mut read = || {
             let known = self.0.iter().position(|(other, _)| std::ptr::eq(*other, package));
             let index = known.unwrap_or(self.0.len());
             if known.is_none() {
                 let helper = package.helper.bind(root.py()).to_owned();
-                self.0.push((package, package.translation(Request { helper, purpose, settings })?));
+                let request = Request { helper, purpose, settings, is_closed };
+                self.0.push((package, package.translation(request)?));
             }
             self.0[index].1.read(root)
         };

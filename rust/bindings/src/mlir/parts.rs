@@ -72,6 +72,20 @@ impl<W> Part<W> {
         Self::node(py, schema, Who::NEW, items.iter())
     }
 
+    /// Like [`Part::collection`], without counting references to many items twice.
+    pub fn tuple_of(py: Python<'_>, children: Vec<Self>) -> Result<Self> {
+        let (schema, who) = (SchemaId::TUPLE, Who::NEW);
+        if children.iter().any(|child| child.ready().is_none()) {
+            return Ok(Self::Later(Rc::new(Later::Node { schema, children, who })));
+        }
+        let terms = children.into_iter().map(|child| match child {
+            Self::Ready(term) => term.into_term(),
+            Self::Later(_) => unreachable!("they are all ready"),
+        });
+        let tuple = state::with_arena(py, |arena| arena.build_transient(schema, terms))?;
+        Ok(Self::Ready(Owned::new(tuple)))
+    }
+
     #[inline(always)]
     pub fn ready(&self) -> Option<&Term> {
         if let Self::Ready(term) = self { Some(term) } else { None }

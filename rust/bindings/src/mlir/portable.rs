@@ -9,15 +9,15 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 
 use super::frontend::{Entity, Few, Frontend, Head, Holder, List, Result, Shape};
-use super::helper::{described_shape, name_of, pointer_of, require_no_resource};
-use super::text;
+use super::helper::{described_shape, leftover, name_of, pointer_of, require_no_resource};
+use super::{prints, text};
 use crate::object::Object;
 
 type Any<'py> = Bound<'py, PyAny>;
 
 pub struct Portable<'py> {
     helper: Any<'py>,
-    /// By a context's address and a line without its wiring. `None` if that does not say it all.
+    /// By a context's address and a head's text. `None` if that does not say it all.
     lines: HashMap<Vec<u8>, Option<usize>>,
     /// The head numbers of what has been entered, by the address of each operation.
     numbers: HashMap<usize, (usize, Any<'py>)>,
@@ -50,16 +50,21 @@ impl<'py> Frontend<'py> for Portable<'py> {
     fn enter(&mut self, root: &Any<'py>) -> Result<Any<'py>> {
         let printed: Option<(Bound<'py, PyBytes>, Vec<Any<'py>>)> = self.ask("printed", root)?;
         let Some((print, operations)) = printed else { return Ok(root.clone()) };
-        let lines: Vec<_> = text::head_lines(print.as_bytes()).collect();
-        if lines.len() != operations.len() {
+        let heads = prints::head_lines(print.as_bytes());
+        if heads.len() != operations.len() {
             return Ok(root.clone());
         }
         let context = self.address(&root.getattr(intern!(root.py(), "context"))?)?.to_le_bytes();
-        for (line, operation) in lines.into_iter().zip(operations) {
-            let Some([name, rest]) = line else { continue };
+        for (head, operation) in heads.into_iter().zip(operations) {
+            let Some([name, first, last]) = head else { continue };
+            let mut tables = [first, b"\n", last].concat();
+            // Functions that differ only in name share a head.
+            if !last.is_empty() && self.ask("has_own_name", &operation)? {
+                tables = prints::without_name(tables);
+            }
             let next = self.lines.len();
-            let number = self.lines.entry([&context, name, rest].concat());
-            let is_whole = || text::number_references(rest, |_| 0).is_ok();
+            let number = self.lines.entry([&context, name, &tables].concat());
+            let is_whole = || text::number_references(&tables, |_| 0).is_ok();
             if let Some(number) = *number.or_insert_with(|| is_whole().then_some(next)) {
                 self.numbers.insert(self.address(&operation)?, (number, operation));
             }
@@ -102,7 +107,7 @@ impl<'py> Frontend<'py> for Portable<'py> {
         }?)
     }
 
-    fn type_of(&self, value: &Any<'py>) -> Result<Any<'py>> {
+    fn type_of(&mut self, value: &Any<'py>) -> Result<Any<'py>> {
         Ok(value.getattr(intern!(value.py(), "type"))?)
     }
 
@@ -140,12 +145,15 @@ impl<'py> Frontend<'py> for Portable<'py> {
 
     fn head(&mut self, operation: &Any<'py>, _: Option<usize>) -> Result<Head<Any<'py>>> {
         type Entries<'py> = Vec<(Any<'py>, Any<'py>)>;
-        let (opcode, properties, attributes, bare): (
+        let py = operation.py();
+        let asked = (operation, prints::FEW_ATTRIBUTES, prints::MARKERS);
+        let (opcode, properties, attributes, print): (
             Any<'py>,
             Entries<'py>,
             Entries<'py>,
             Vec<u8>,
-        ) = self.ask("head", operation)?;
+        ) = self.helper.call_method1(intern!(py, "head"), asked)?.extract()?;
+        let is_marked = attributes.len() > prints::FEW_ATTRIBUTES;
         let table = |entries: Entries<'py>| {
             entries
                 .into_iter()
@@ -155,7 +163,7 @@ impl<'py> Frontend<'py> for Portable<'py> {
         Ok(Head {
             opcode: name_of(&opcode)?,
             tables: [table(properties)?, table(attributes)?],
-            printed_properties: text::leftover_properties(&bare),
+            printed_properties: leftover(py, &print, is_marked)?,
         })
     }
 

@@ -4,13 +4,21 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 
-use super::frontend::{Frontend, List, Result};
+use super::frontend::{Few, Frontend, List, Result};
 
 /// Each definition by name, with its place among the table's definitions.
 type Table<H> = Rc<HashMap<Vec<u8>, (usize, H)>>;
 
-/// What is known of each operation asked about, by its address, which its handle keeps in use.
-pub struct Tables<H>(HashMap<usize, (Option<Table<H>>, H)>);
+/// A shorter way up is quicker to go again than to remember.
+const LONG_CLIMB: usize = 4;
+
+pub struct Tables<H> {
+    /// Of each operation asked about, by its address, which its handle keeps in use. `None` if it
+    /// defines nothing.
+    tables: HashMap<usize, (Option<Table<H>>, H)>,
+    /// What [`Tables::climb`] gave, by the addresses of an operation in `tables` and of a root.
+    climbs: HashMap<[usize; 2], (H, bool)>,
+}
 
 pub struct Found<H> {
     pub definition: H,
@@ -20,7 +28,7 @@ pub struct Found<H> {
 
 impl<H: Clone> Tables<H> {
     pub fn new() -> Self {
-        Self(HashMap::new())
+        Self { tables: HashMap::new(), climbs: HashMap::new() }
     }
 
     fn table<'py>(
@@ -29,7 +37,7 @@ impl<H: Clone> Tables<H> {
         operation: &H,
     ) -> Result<Option<Table<H>>> {
         let address = frontend.address(operation)?;
-        if let Some((table, _)) = self.0.get(&address) {
+        if let Some((table, _)) = self.tables.get(&address) {
             return Ok(table.clone());
         }
         let mut table = None;
@@ -41,17 +49,46 @@ impl<H: Clone> Tables<H> {
             for block in blocks {
                 members.extend(frontend.list(List::Operations, block)?);
             }
-            let mut definitions = HashMap::new();
+            let mut definitions = HashMap::with_capacity(members.len());
             for member in members {
                 if let Some(name) = frontend.symbol_name(&member)? {
                     let place = definitions.len();
                     definitions.entry(name).or_insert((place, member));
                 }
             }
-            table = Some(Rc::new(definitions));
+            table = (!definitions.is_empty()).then(|| Rc::new(definitions));
         }
-        self.0.insert(address, (table.clone(), operation.clone()));
+        self.tables.insert(address, (table.clone(), operation.clone()));
         Ok(table)
+    }
+
+    /// Goes up to the first operation whose parent defines symbols, or that has no parent. Also
+    /// returns whether the root is on the way, ends included.
+    fn climb<'py>(
+        &mut self,
+        frontend: &impl Frontend<'py, Handle = H>,
+        mut operation: H,
+        root: usize,
+    ) -> Result<(H, bool)> {
+        let mut passed = Few::new();
+        let (end, mut meets_root) = loop {
+            let address = frontend.address(&operation)?;
+            if let Some(known) = self.climbs.get(&[address, root]) {
+                break known.clone();
+            }
+            match frontend.parent(&operation)? {
+                Some(parent) if self.table(frontend, &parent)?.is_none() => operation = parent,
+                _ => break (operation, address == root),
+            }
+            passed.push(address);
+        };
+        for (position, &address) in passed.iter().enumerate().rev() {
+            meets_root |= address == root;
+            if position > 0 && passed.len() >= LONG_CLIMB {
+                self.climbs.insert([address, root], (end.clone(), meets_root));
+            }
+        }
+        Ok((end, meets_root))
     }
 
     /// Searches the tables around `user`, the nearest first. Most dialects stop at the nearest, so
@@ -65,7 +102,9 @@ impl<H: Clone> Tables<H> {
     ) -> Result<Option<Found<H>>> {
         let (mut operation, mut is_inside) = (user.clone(), true);
         loop {
-            is_inside &= frontend.address(&operation)? != root;
+            let meets_root;
+            (operation, meets_root) = self.climb(frontend, operation, root)?;
+            is_inside &= !meets_root;
             let Some(parent) = frontend.parent(&operation)? else {
                 // A detached operation is in no table, but may still refer to itself.
                 let is_itself = frontend.symbol_name(&operation)?.is_some_and(|own| own == name);

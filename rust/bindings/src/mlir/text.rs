@@ -19,7 +19,7 @@ fn name_len(text: &[u8]) -> usize {
 }
 
 /// The length of the string literal at the start of `text`. One in a comment ends with its line.
-fn literal_len(text: &[u8]) -> usize {
+pub fn literal_len(text: &[u8]) -> usize {
     let mut end = 1;
     while end < text.len() && !b"\"\n".contains(&text[end]) {
         end += if text[end] == b'\\' { 2 } else { 1 };
@@ -106,58 +106,4 @@ pub fn may_name_dialect(text: &[u8]) -> bool {
 /// What a distinct attribute holds, if the text is one.
 pub fn inside_distinct(text: &[u8]) -> Option<&[u8]> {
     text.strip_prefix(b"distinct[0]")
-}
-
-/// The name in the generic print of an operation, and what follows its operands and successors.
-fn around_wiring(print: &[u8]) -> (&[u8], &[u8]) {
-    let after =
-        |text: &'_ [u8], byte| text.iter().position(|&other| other == byte).map(|at| at + 1);
-    let text = &print[after(print, b'"').map_or(0, |past| past - 1)..];
-    let (name, mut text) = text.split_at(literal_len(text));
-    text = &text[after(text, b')').unwrap_or(0)..];
-    if text.starts_with(b"[") {
-        text = &text[after(text, b']').unwrap_or(0)..];
-    }
-    (name, text)
-}
-
-/// For each line of a generic print that starts like an operation, what it says besides the wiring,
-/// if that is the whole of an operation. An attribute of several lines may add lines to these.
-pub fn head_lines(print: &[u8]) -> impl Iterator<Item = Option<[&[u8]; 2]>> {
-    let lines = print.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start);
-    lines.filter(|line| matches!(line, [b'%' | b'"', ..])).map(|line| {
-        let (name, rest) = around_wiring(line);
-        let has_tables = [&b" <{"[..], b" {", b" : ("].iter().any(|start| rest.starts_with(start));
-        (has_tables && is_balanced(rest)).then_some([name, rest])
-    })
-}
-
-/// Whether every brace is closed, with no comment that could seem to close one.
-fn is_balanced(mut text: &[u8]) -> bool {
-    let mut depth = 0;
-    while let Some(at) = text.iter().position(|byte| matches!(byte, b'"' | b'{' | b'}' | b'/')) {
-        text = &text[at..];
-        match text {
-            [b'{', ..] => depth += 1,
-            [b'}', ..] => depth -= 1,
-            [b'/', b'/', ..] => return false,
-            _ => {}
-        }
-        text = &text[if text[0] == b'"' { literal_len(text) } else { 1 }..];
-    }
-    depth == 0
-}
-
-/// All that is left between the wiring and the types in the generic print of an operation whose
-/// attributes were removed and whose regions were skipped. In doubt it keeps more, never less.
-pub fn leftover_properties(print: &[u8]) -> Option<Vec<u8>> {
-    let (_, mut text) = around_wiring(print);
-    text = &text[..text.windows(4).rposition(|window| window == b" : (").unwrap_or(text.len())];
-    if let Some(mut regions) = text.strip_suffix(b"{...})") {
-        while let Some(earlier) = regions.strip_suffix(b"{...}, ") {
-            regions = earlier;
-        }
-        text = regions.strip_suffix(b" (").unwrap_or(text);
-    }
-    Some(text.trim_ascii().to_vec()).filter(|text| !text.is_empty())
 }

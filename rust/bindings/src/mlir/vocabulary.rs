@@ -93,6 +93,8 @@ pub struct Request<'py> {
     pub helper: Bound<'py, PyAny>,
     pub purpose: Purpose,
     pub settings: Settings,
+    /// Whether its roots are compared only with those of other such translations.
+    pub is_closed: bool,
 }
 
 /// What need not be read unless it is compared.
@@ -104,17 +106,29 @@ pub struct Wanted {
     pub commutativity: bool,
 }
 
+/// Which definitions bind their uses. One that the options leave out does not.
+#[derive(Clone, Copy)]
+pub struct Binds {
+    pub results: bool,
+    pub arguments: bool,
+    pub labels: bool,
+    pub symbols: bool,
+}
+
 pub struct Vocabulary {
     layouts: Vec<Layout>,
     pub parametrized: SchemaId,
     pub wanted: Wanted,
+    pub binds: Binds,
+    /// See `operations::packed`.
+    pub packs: bool,
     /// A filter that the layouts do not apply. A node is shown as it was before the filter.
     pub later_filter: Option<FilterId>,
 }
 
 impl Vocabulary {
     pub fn new(classes: &Classes, request: &Request<'_>) -> Result<Self> {
-        let Request { helper, purpose, settings } = request;
+        let Request { helper, purpose, settings, is_closed } = request;
         state::with_arena(helper.py(), |arena| {
             let mut layouts = classes.layouts.clone();
             if let Some(filter) = settings.filter {
@@ -139,11 +153,32 @@ impl Vocabulary {
                 argument_locations: field(Class::Value, "location").is_some(),
                 commutativity: is_node || commutes && settings.filter.is_some(),
             };
+            let lacks = |name| field(Class::Operation, name).is_none();
+            // If the uses are left out too, nothing becomes free.
+            let binds = Binds {
+                results: !lacks("results") || lacks("operands"),
+                arguments: field(Class::Block, "arguments").is_some() || lacks("operands"),
+                labels: field(Class::Block, "label").is_some() || lacks("successors"),
+                symbols: !lacks("symbol") || field(Class::Target, "symbol").is_none(),
+            };
+            // These decide what is packed, or are always part of it.
+            let wiring = ["opcode", "operands", "results", "regions", "successors", "symbol"];
+            let packs = *is_closed
+                && !wanted.commutativity
+                && !wiring.into_iter().any(lacks)
+                && field(Class::Value, "type").is_some();
             let mut later_filter = None;
             if matches!(purpose, Purpose::Mismatch | Purpose::Key) {
                 (layouts, later_filter) = (classes.layouts.clone(), settings.filter);
             }
-            Ok(Self { layouts, parametrized: classes.parametrized, wanted, later_filter })
+            Ok(Self {
+                layouts,
+                parametrized: classes.parametrized,
+                wanted,
+                binds,
+                packs,
+                later_filter,
+            })
         })
     }
 

@@ -7,9 +7,9 @@ use hashbrown::HashMap;
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyString};
-use structhash::{ElementType, Strings, Tensor, Term};
+use structhash::{ElementType, Leaf, Strings, Tensor, Term};
 
-use super::dlpack;
+use super::{dlpack, read_ahead, scalars};
 use crate::errors::ReadError;
 use crate::object::Object;
 use crate::{hooks, state};
@@ -18,6 +18,7 @@ use crate::{hooks, state};
 pub type ElementTypes = HashMap<usize, (Object, Arc<ElementType>)>;
 
 const KEPT_ELEMENT_TYPES: usize = 256;
+const USUAL_STRING_LEN: usize = 10;
 
 pub fn tensor(array: &Bound<'_, PyAny>, copy: bool) -> Result<Term, ReadError> {
     let py = array.py();
@@ -64,12 +65,15 @@ fn from_strings(array: &Bound<'_, PyUntypedArray>) -> Result<Tensor, ReadError> 
     let (name, shape, stored_shape, elements): (String, Vec<usize>, Vec<usize>, Bound<'_, PyList>) =
         hooks::call(py, "string_elements", (array,))?.extract()?;
     let (mut strings, first) = (Strings::default(), elements.iter().next());
+    // Growing would copy, and fault fresh memory in, several times over. Most strings are short.
+    strings.reserve(elements.len(), elements.len().saturating_mul(USUAL_STRING_LEN))?;
     for element in &elements {
+        read_ahead(element.as_ptr());
         if first.as_ref().is_some_and(|first| first.get_type_ptr() != element.get_type_ptr()) {
             return Err(PyErr::from_value(hooks::call(py, "not_strings", (array,))?).into());
         }
-        if let Ok(Ok(text)) = element.cast_exact::<PyString>().map(|text| text.to_str()) {
-            strings.push(text.as_bytes())?;
+        if let Some(Leaf::Str(text)) = scalars::leaf(element.as_borrowed()) {
+            strings.push(text)?;
             continue;
         }
         let bytes = match element.is_exact_instance_of::<PyString>() {

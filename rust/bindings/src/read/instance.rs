@@ -18,12 +18,18 @@ pub type Gathered = SmallVec<[[Pointer; 2]; 8]>;
 /// Most of a read is spent waiting for memory. IR is built bottom-up and left to right, so what was
 /// allocated just after an object is usually read soon after it.
 #[inline(always)]
-pub fn read_ahead<T>(_pointer: *const T) {
+pub fn read_ahead<T>(pointer: *const T) {
+    prefetch(pointer.addr().wrapping_add(384));
+}
+
+/// Asks for the memory of a small object, which may be at any address.
+#[inline(always)]
+pub fn prefetch(_address: usize) {
     #[cfg(target_arch = "x86_64")]
-    for distance in [384, 448] {
+    for line in [_address, _address.wrapping_add(64)] {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: a prefetch may name any address.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(_pointer.cast::<i8>().wrapping_add(distance)) }
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(line)) }
     }
 }
 

@@ -18,7 +18,7 @@ use structhash::{Failure, Importer, Options, SchemaId, Term};
 
 pub use arrays::{borrow, tensor};
 pub use dlpack::{CPU, DlTensor};
-pub use instance::{has_attributes, read_ahead, stored};
+pub use instance::{has_attributes, prefetch, read_ahead, stored};
 pub use plan::forget_plans;
 pub use schemas::define_schema;
 
@@ -26,6 +26,7 @@ use crate::errors::{ReadError, from_core};
 use crate::node::Parameter;
 use crate::settings::Settings;
 use crate::state::{self, Owned};
+use plan::Plan;
 use source::{Item, Mode, Objects};
 
 /// What a term is read for, which decides what is copied and what is remembered.
@@ -76,6 +77,11 @@ fn empty(py: Python<'_>, schema: SchemaId) -> Term {
     state::with(py, |state| state.arena.retain(&state.cache.empties[index]))
 }
 
+/// Whether iterating runs no code, which could change the items that were given before.
+pub fn is_settled(items: &Bound<'_, PyAny>) -> bool {
+    items.is_exact_instance_of::<PyList>() || items.is_exact_instance_of::<PyTuple>()
+}
+
 /// Reads values, keeping what they share.
 pub struct Reader<'py> {
     objects: Objects<'py>,
@@ -92,6 +98,20 @@ impl<'py> Reader<'py> {
     #[inline]
     pub fn skip_content(&mut self) {
         self.objects.needs_content = false;
+    }
+
+    /// Says that the question is only which of these are equal, so that a compiler's own objects can
+    /// be read into a quicker form.
+    pub fn read_only(&mut self, roots: impl Iterator<Item = Bound<'py, PyAny>>) {
+        let objects = &mut self.objects;
+        let mut plans = roots.map(|root| objects.plan_of(&root));
+        objects.is_closed = match plans.next().flatten() {
+            Some(Plan::Mlir(_)) => plans.all(|plan| matches!(plan, Some(Plan::Mlir(_)))),
+            Some(Plan::Tvm) if objects.settings.filter.is_none() => {
+                plans.all(|plan| matches!(plan, Some(Plan::Tvm)))
+            }
+            _ => false,
+        };
     }
 
     #[inline]
@@ -201,7 +221,9 @@ impl<'py> Reader<'py> {
             return Ok(Some([Owned::new(first), self.read(objects[1])?]));
         }
         // A TVM value reads differently alone and inside another, and has a reader in step of its own.
-        match objects.map(|object| self.objects.is_tvm(object)) {
+        let plans = objects.map(|object| self.objects.plan_of(object));
+        self.objects.is_closed = plans.iter().all(|plan| matches!(plan, Some(Plan::Mlir(_))));
+        match plans.map(|plan| matches!(plan, Some(Plan::Tvm))) {
             [false, false] => {}
             [true, true] if self.objects.settings.filter.is_none() => {
                 let are_equal =
@@ -237,6 +259,22 @@ impl<'py> Reader<'py> {
     /// Forgets the objects read so far, so that they are read afresh if met again.
     #[inline]
     pub fn forget(&mut self) {
+        self.objects.mlir.forget();
+        self.forget_objects();
+    }
+
+    /// Likewise, but if the last root is an operation of MLIR, keeps the symbol tables and callees.
+    /// No code may run before the next read, and the root must outlast the reader.
+    #[inline]
+    pub fn forget_all_but_symbols(&mut self, root: &Bound<'py, PyAny>) {
+        if self.importer.is_some() && !matches!(self.objects.plan_of(root), Some(Plan::Mlir(_))) {
+            self.objects.mlir.forget();
+        }
+        self.forget_objects();
+    }
+
+    #[inline]
+    fn forget_objects(&mut self) {
         if let Some(mut importer) = self.importer.take() {
             importer.clear(&mut self.objects);
             self.objects.forget();

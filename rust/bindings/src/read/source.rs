@@ -42,7 +42,8 @@ pub struct Objects<'py> {
     pub py: Python<'py>,
     pub purpose: Purpose,
     pub settings: Settings,
-    mlir: crate::mlir::Translations<'py>,
+    pub mlir: crate::mlir::Translations<'py>,
+    tvm: crate::tvm::Free,
     projector: Option<Box<Projector>>,
     /// What getters returned. This stands in for a parent's reference when those are counted.
     computed: Vec<Object>,
@@ -51,6 +52,8 @@ pub struct Objects<'py> {
     pub root: usize,
     /// Whether the question may read tensor content.
     pub needs_content: bool,
+    /// Whether all the roots are one compiler's objects, which are compared only with each other.
+    pub is_closed: bool,
 }
 
 impl<'py> Objects<'py> {
@@ -61,17 +64,18 @@ impl<'py> Objects<'py> {
             purpose,
             settings,
             mlir: Default::default(),
+            tvm: Default::default(),
             projector: None,
             computed: Vec::new(),
             has_met_identity: false,
             root: 0,
             needs_content: !settings.options.skip_tensor_content,
+            is_closed: false,
         }
     }
 
     pub fn forget(&mut self) {
         self.computed.clear();
-        self.mlir.forget();
         if let Some(mut projector) = self.projector.take() {
             self.with_arena(|arena| projector.clear(arena));
         }
@@ -110,9 +114,9 @@ impl<'py> Objects<'py> {
     }
 
     #[inline]
-    pub fn is_tvm(&self, object: &Bound<'py, PyAny>) -> bool {
+    pub fn plan_of(&self, object: &Bound<'py, PyAny>) -> Option<&'static Plan> {
         let known = state::with(self.py, |state| state.cache.plans.get(object.get_type_ptr()));
-        matches!(known.or_else(|| Plan::make(&object.get_type()).ok()), Some(Plan::Tvm))
+        known.or_else(|| Plan::make(&object.get_type()).ok())
     }
 
     /// Keeps an object without reading it.
@@ -335,7 +339,8 @@ impl Source for Objects<'_> {
                 return Ok(Opened::Child);
             }
             Plan::Mlir(package) => {
-                let term = self.mlir.read(package, &object, self.purpose, self.settings)?;
+                let Self { purpose, settings, is_closed, .. } = *self;
+                let term = self.mlir.read(package, &object, purpose, settings, is_closed)?;
                 return Ok(Opened::Built(term));
             }
             Plan::Scalar => return Ok(Opened::Built(scalars::any(object)?)),
@@ -354,6 +359,10 @@ impl Source for Objects<'_> {
                 let name: String = name_of.bind(py).call1((object,))?.extract()?;
                 let symbol = self.with_arena(|arena| arena.symbol(&name, identity))?;
                 return Ok(Opened::Built(self.with_origin(symbol, &item.object)));
+            }
+            Plan::Tvm if self.is_closed => {
+                let term = crate::tvm::read_sealed(&object, self.settings.options, &mut self.tvm)?;
+                return Ok(Opened::Built(term));
             }
             Plan::Tvm => {
                 let is_root = item.object.address() == self.root;

@@ -18,7 +18,7 @@ use std::cell::Cell;
 
 use hashbrown::HashMap;
 use pyo3::prelude::*;
-use structhash::{Failure, FilterId, Identity, Importer, Path, Term};
+use structhash::{Failure, FilterId, Identity, Importer, Options, Path, Term};
 
 pub use functions::{TvmKey, are_equal, tvm_equal, tvm_hash};
 pub use library::Held;
@@ -36,7 +36,8 @@ use plan::{Kind, Plan, Region};
 use schemas::Schemas;
 use source::{Buffers, Graph, Stop};
 
-type Free = smallvec::SmallVec<[Held; 2]>;
+/// Keeps in use the addresses that a sealed term holds.
+pub type Free = smallvec::SmallVec<[Held; 2]>;
 
 /// What lies around a TVM value, which decides how much its variables must tell of themselves.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -150,6 +151,17 @@ fn import(
     };
     SPARE.get(py).set(Some(spare));
     result
+}
+
+/// Reads a TVM object that is compared only with others that are read so.
+pub fn read_sealed(
+    object: &Bound<'_, PyAny>,
+    options: Options,
+    free: &mut Free,
+) -> Result<Term, ReadError> {
+    let root = Library::get(object.py())?.convert(object)?;
+    let reading = Reading::sealed(options.map_free_vars, options.skip_tensor_content);
+    import(object.py(), &root, reading, free)
 }
 
 /// Reads a TVM object for the top-level functions. `is_root` says that it is the whole value.

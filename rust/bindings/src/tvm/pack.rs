@@ -18,6 +18,7 @@ use super::plan::{Kind, Plan, Region, Slot};
 use super::source::{Graph, Stop};
 use super::words::{CONTENT, CUT, LEAF, LONGEST_PART, NUMBERED, Place, RECORD, Text};
 use super::{Tensors, clear_table};
+use crate::read::prefetch;
 
 const NOT_SHARED: usize = usize::MAX;
 
@@ -161,6 +162,9 @@ impl Packer {
         let Some(shared) = self.meet(graph, owner.shared_address(), start)? else {
             return Ok(None);
         };
+        // Most of a read waits for memory, and these can be on their way together.
+        // SAFETY: the slots are those of the object's type.
+        slots.iter().for_each(|slot| unsafe { slot.prefetch(owner.value()) });
         let (rest, number) = (Rest::Slots(plan, slots), next_number(graph, plan));
         self.frames.push(Frame { owner, rest, region, start, shared, number });
         child(graph, owner, plan, region, next, &mut self.items).map(Some)
@@ -175,6 +179,7 @@ impl Packer {
         }
         let (start, region) = (self.open.end(), owner.region());
         if let Some(shared) = self.meet(graph, owner.shared_address(), start)? {
+            values.iter().take(8).for_each(|value| prefetch(value.bits as usize));
             let rest = Rest::Values(values);
             self.frames.push(Frame { owner, rest, region, start, shared, number: 0 });
             self.collection(index::ARRAY, values.len())?;

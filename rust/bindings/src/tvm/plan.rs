@@ -201,6 +201,18 @@ impl Plan {
 }
 
 impl Slot {
+    /// Asks for the memory of the object in this slot, if it is one for objects.
+    ///
+    /// # Safety
+    /// As for [`Slot::read`].
+    #[inline(always)]
+    pub unsafe fn prefetch(&self, object: Any) {
+        if self.is_object {
+            // SAFETY: reflection says that the field is an address.
+            crate::read::prefetch(unsafe { object.read(self.offset as usize) });
+        }
+    }
+
     /// The value of a field that needs no getter, and otherwise `None`.
     ///
     /// # Safety

@@ -19,6 +19,7 @@ use super::plan::{Kind, Plan, Region, Slot, Storage};
 use super::schemas::Schemas;
 use super::{Context, Free, Reading};
 use crate::errors::ReadError;
+use crate::read::prefetch;
 use crate::state::{self, Attached};
 
 pub enum Stop {
@@ -343,6 +344,7 @@ impl Source for Graph<'_, '_> {
             None => self.open_container(*item, children)?,
         };
         self.hold_if_careful(&children[start..]);
+        children[start..].iter().take(8).for_each(|child| prefetch(child.bits as usize));
         Ok(Opened::Node(schema, Identity::Fresh))
     }
 

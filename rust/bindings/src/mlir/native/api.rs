@@ -159,6 +159,7 @@ api! {
     TypeIsAInteger(Raw) -> bool;
     TypeIsANone(Raw) -> bool;
     TypePrint(Raw, Sink, *mut Vec<u8>);
+    UnitAttrGet(Raw) -> Raw;
     ValueGetLocation(Raw) -> Raw;
     ValueGetType(Raw) -> Raw;
     ValueIsABlockArgument(Raw) -> bool;

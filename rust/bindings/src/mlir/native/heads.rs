@@ -13,7 +13,7 @@ use hashbrown::{HashMap, HashTable};
 use smallvec::SmallVec;
 
 use super::api::{Api, Named, Raw, StringRef, printed};
-use crate::mlir::text;
+use crate::mlir::prints::MARKERS;
 
 const IGNORE_LOCATIONS: u32 = 1;
 const IGNORE_COMMUTATIVITY: u32 = 8;
@@ -27,8 +27,8 @@ pub struct Heads {
     numbers: HashTable<usize>,
     /// The last two numbers given, by an operation's name and the type of its first result.
     recent: HashMap<[Raw; 2], [Option<usize>; 2]>,
-    /// What is left in the print of each head that has no visible attribute.
-    leftovers: HashMap<usize, Option<Vec<u8>>>,
+    /// What [`Heads::bare_print`] gave, by the number of the head that it printed.
+    prints: HashMap<usize, Vec<u8>>,
     /// By the operation's name.
     commutative: HashMap<Raw, bool>,
     /// What every head branches to, and the owner of stand-in values.
@@ -41,8 +41,8 @@ impl Heads {
     pub fn new(api: &'static Api) -> Self {
         // SAFETY: a block with no arguments reads neither list.
         let block = unsafe { (api.BlockCreate)(0, null(), null()) };
-        let (kept, numbers, recent, leftovers, commutative, regions) = Default::default();
-        Self { api, kept, numbers, recent, leftovers, commutative, block, regions }
+        let (kept, numbers, recent, prints, commutative, regions) = Default::default();
+        Self { api, kept, numbers, recent, prints, commutative, block, regions }
     }
 
     /// `None` if it has a property and an attribute of one name, of which a copy keeps only one.
@@ -169,23 +169,63 @@ impl Heads {
         self.kept[number].0
     }
 
-    /// The text of what a head holds besides these properties and attributes.
+    /// A head's properties, and its attributes.
+    pub fn tables(&self, number: usize) -> [Vec<Named>; 2] {
+        let (api, head) = (self.api, self.get(number));
+        // SAFETY: it is a live operation, and each index is below the count that was just asked for.
+        unsafe {
+            let attributes: Vec<Named> = (0..(api.OperationGetNumDiscardableAttributes)(head))
+                .map(|index| (api.OperationGetDiscardableAttribute)(head, index))
+                .collect();
+            // The list of all has the attributes in their order. Each look at it makes it anew, so
+            // the properties among them are found by bisection.
+            let count = (api.OperationGetNumAttributes)(head) as usize;
+            let entry = |index: usize| (api.OperationGetAttribute)(head, index as isize);
+            let (mut properties, mut low) = (Vec::new(), 0);
+            while properties.len() + attributes.len() < count {
+                let mut high = attributes.len();
+                while low < high {
+                    let middle = low.midpoint(high);
+                    match entry(middle + properties.len()) == attributes[middle] {
+                        true => low = middle + 1,
+                        false => high = middle,
+                    }
+                }
+                properties.push(entry(low + properties.len()));
+            }
+            [properties, attributes]
+        }
+    }
+
+    /// The print of a head without these properties and attributes. If `is_marked`, the attributes
+    /// stay between the [`MARKERS`].
     ///
     /// # Safety
     /// They must be the head's own.
-    pub unsafe fn leftover(&mut self, number: usize, tables: &[Vec<Named>; 2]) -> Option<Vec<u8>> {
+    pub unsafe fn bare_print(
+        &mut self,
+        number: usize,
+        [properties, attributes]: &[Vec<Named>; 2],
+        is_marked: bool,
+    ) -> &[u8] {
         let api = self.api;
-        let removers =
-            [api.OperationRemoveAttributeByName, api.OperationRemoveDiscardableAttributeByName];
         // SAFETY: the copy and the flags are made here, and destroyed or kept.
         unsafe {
             let copy = (api.OperationClone)(self.get(number));
-            for (table, remove) in tables.iter().zip(removers) {
-                table.iter().for_each(|entry| _ = remove(copy, (api.IdentifierStr)(entry.name)));
+            for entry in properties {
+                (api.OperationRemoveAttributeByName)(copy, (api.IdentifierStr)(entry.name));
+            }
+            for entry in attributes.iter().filter(|_| !is_marked) {
+                let name = (api.IdentifierStr)(entry.name);
+                (api.OperationRemoveDiscardableAttributeByName)(copy, name);
+            }
+            for marker in MARKERS.iter().filter(|_| is_marked) {
+                let unit = (api.UnitAttrGet)((api.OperationGetContext)(copy));
+                (api.OperationSetAttributeByName)(copy, StringRef::of(marker.as_bytes()), unit);
             }
             let bare = self.find_or_keep(copy);
             let head = self.get(bare);
-            let leftover = self.leftovers.entry(bare).or_insert_with(|| {
+            self.prints.entry(bare).or_insert_with(|| {
                 let flags = (api.OpPrintingFlagsCreate)();
                 (api.OpPrintingFlagsPrintGenericOpForm)(flags);
                 (api.OpPrintingFlagsUseLocalScope)(flags);
@@ -194,9 +234,8 @@ impl Heads {
                 let print =
                     printed(|sink, to| (api.OperationPrintWithFlags)(head, flags, sink, to));
                 (api.OpPrintingFlagsDestroy)(flags);
-                text::leftover_properties(&print)
-            });
-            leftover.clone()
+                print
+            })
         }
     }
 
@@ -205,15 +244,23 @@ impl Heads {
     /// # Safety
     /// `operation` must be alive, and have an operand.
     pub unsafe fn is_commutative(&mut self, operation: Raw) -> bool {
-        let Self { api, block, commutative, .. } = self;
         // SAFETY: the caller's promise. Only copies change, and they are destroyed here.
         unsafe {
-            *commutative.entry((api.OperationGetName)(operation)).or_insert_with(|| {
+            let name = (self.api.OperationGetName)(operation);
+            if let Some(&known) = self.commutative.get(&name) {
+                return known;
+            }
+            // A head has no blocks to copy.
+            let Some(head) = self.number(operation, None).map(|number| self.get(number)) else {
+                return false;
+            };
+            let Self { api, block, commutative, .. } = self;
+            *commutative.entry(name).or_insert_with(|| {
                 let value_type = (api.ValueGetType)((api.OperationGetOperand)(operation, 0));
                 let location = (api.OperationGetLocation)(operation);
                 let [a, b] = [(); 2].map(|()| (api.BlockAddArgument)(*block, value_type, location));
                 let copies = [[a, b], [b, a]].map(|operands| {
-                    let copy = (api.OperationClone)(operation);
+                    let copy = (api.OperationClone)(head);
                     (api.OperationSetOperands)(copy, 2, operands.as_ptr());
                     copy
                 });

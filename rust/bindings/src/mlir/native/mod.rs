@@ -17,7 +17,8 @@ pub use api::Api;
 
 use super::constants::{Element, Elements};
 use super::frontend::{self, Entity, Few, Frontend, Head, Holder, List, Result, Shape};
-use super::helper::{pointer_of, require_no_resource};
+use super::helper::{leftover, pointer_of, require_no_resource};
+use super::prints::FEW_ATTRIBUTES;
 use crate::object::Object;
 use api::{Named, Raw, StringRef, printed};
 use heads::Heads;
@@ -139,7 +140,7 @@ impl<'py> Frontend<'py> for Native<'py> {
     }
 
     #[inline]
-    fn type_of(&self, &value: &Raw) -> Result<Attribute> {
+    fn type_of(&mut self, &value: &Raw) -> Result<Attribute> {
         // SAFETY: it is a live value.
         Ok(Attribute::Type(unsafe { (self.api.ValueGetType)(value) }))
     }
@@ -225,19 +226,13 @@ impl<'py> Frontend<'py> for Native<'py> {
     fn head(&mut self, _: &Raw, number: Option<usize>) -> Result<Head<Attribute>> {
         let (api, number) = (self.api, number.expect("every head has one"));
         // Copying fills in default properties, so it is the copy that stands for all of its number.
-        let own = self.heads.get(number);
-        // SAFETY: it is a live operation, and each index is below the count that was just asked for.
-        let (opcode, tables, printed_properties) = unsafe {
-            let attributes: Vec<Named> = (0..(api.OperationGetNumDiscardableAttributes)(own))
-                .map(|index| (api.OperationGetDiscardableAttribute)(own, index))
-                .collect();
-            let properties = (0..(api.OperationGetNumAttributes)(own))
-                .map(|index| (api.OperationGetAttribute)(own, index))
-                .filter(|entry| !attributes.contains(entry));
-            let tables = [properties.collect(), attributes];
-            let leftover = self.heads.leftover(number, &tables);
-            ((api.OperationGetName)(own), tables, leftover)
+        let (own, tables) = (self.heads.get(number), self.heads.tables(number));
+        let is_marked = tables[1].len() > FEW_ATTRIBUTES;
+        // SAFETY: it is a live operation, and the tables are its own.
+        let (opcode, print) = unsafe {
+            ((api.OperationGetName)(own), self.heads.bare_print(number, &tables, is_marked))
         };
+        let printed_properties = leftover(self.helper.py(), print, is_marked)?;
         let entry =
             |entry: &Named| Ok((self.name(entry.name)?, Attribute::Proper(entry.attribute)));
         let [properties, attributes] =

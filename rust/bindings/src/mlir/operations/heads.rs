@@ -44,6 +44,13 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         Ok(place)
     }
 
+    /// The head at a place that was just returned.
+    #[inline(always)]
+    pub(super) fn read_head(&self, place: usize) -> &Head<F::Handle> {
+        self.heads[place].as_ref().expect("it was just read")
+    }
+
+    #[inline(never)]
     fn new_head(
         &mut self,
         operation: &F::Handle,
@@ -118,20 +125,17 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         Ok((table, holds_name))
     }
 
-    /// One of a head's tables with its references resolved, if it has any.
-    #[inline(always)]
+    /// A table with its references resolved.
     pub(super) fn linked_table(
         &mut self,
-        (head, table): (usize, usize),
+        open: Rc<OpenTable<F::Handle>>,
         user: &F::Handle,
         scope: &Scope<F::Handle>,
-    ) -> Result<Option<Part<F::Handle>>> {
-        let Some(Head { tables, .. }) = &self.heads[head] else { return Ok(None) };
-        let Table::Open(open) = &tables[table] else { return Ok(None) };
-        let (mut items, references) = (*open.clone()).clone();
+    ) -> Result<Part<F::Handle>> {
+        let (mut items, references) = (open.0.clone(), &open.1);
         for (position, references) in references {
-            items[position] = self.link(&items[position], &references, user, scope)?;
+            items[*position] = self.link(&items[*position], references, user, scope)?;
         }
-        Part::collection(self.py, SchemaId::DICT, &items).map(Some)
+        Part::collection(self.py, SchemaId::DICT, &items)
     }
 }

@@ -8,7 +8,7 @@ use crate::mlir::frontend::{self, Entity, Few, Frontend, List, Reference, Result
 use crate::mlir::parts::Who;
 use crate::mlir::symbols::Found;
 use crate::mlir::vocabulary::Class;
-use crate::state::{self, Owned};
+use crate::state::Owned;
 
 impl<'py, F: Frontend<'py>> Translator<'py, F> {
     /// Reads an attribute. If it has references, they are resolved at the operation that `user` finds.
@@ -60,7 +60,9 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
             Some(Found { definition, is_inside }) => {
                 let places = self.tables.places(&self.frontend, &definition, nested)?;
                 if is_inside {
-                    (self.untyped_variable(Class::Symbol, &definition, scope)?, places)
+                    (self.untyped_use(Class::Symbol, &definition, scope)?, places)
+                } else if let Some(variable) = self.unopened(&definition)? {
+                    (variable, places)
                 } else {
                     let address = self.frontend.address(&definition)?;
                     let identity = Identity::External(address as u64);
@@ -87,10 +89,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
 
     /// Places stand for the names that resolve, so that a path holds when names are ignored.
     fn path(&self, places: &[usize], names: &[Vec<u8>]) -> Result<Part<F::Handle>> {
-        let place = |&place: &usize| {
-            let term = state::with_arena(self.py, |arena| arena.int(place as i64))?;
-            Ok(Part::Ready(Owned::new(term)))
-        };
+        let place = |&place: &usize| self.number(place);
         let unresolved = names[places.len()..].iter().map(|name| self.name(name));
         self.tuple(&places.iter().map(place).chain(unresolved).collect::<Result<Few<_>>>()?)
     }

@@ -6,12 +6,12 @@
 
 mod heads;
 mod links;
+mod packed;
 mod variables;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use hashbrown::HashMap;
 use pyo3::prelude::*;
 use structhash::{Arena, Opened, Projector, SchemaId, Term};
 
@@ -25,6 +25,8 @@ use crate::object::Object;
 use crate::read::Purpose;
 use crate::state::{self, Owned};
 use heads::{Head, Table};
+use packed::Unopened;
+use variables::Variables;
 
 /// How many operations are read between checks for Ctrl-C.
 const SIGNAL_INTERVAL: u32 = 1 << 12;
@@ -32,19 +34,16 @@ const SIGNAL_INTERVAL: u32 = 1 << 12;
 type Part<H> = parts::Part<Work<H>>;
 
 enum Work<H> {
-    Region(H, Rc<Scope<H>>),
+    /// With the number of regions around it.
+    Region(H, Rc<Scope<H>>, usize),
     /// The variable for a symbol that is defined outside the root.
-    Outside {
-        definition: H,
-        address: usize,
-        who: Who,
-    },
+    Outside { definition: H, address: usize, who: Who },
 }
 
-/// One root, and the variable for each value, block and symbol met in it, by address.
+/// One root, and the variable for each value, block and symbol met in it.
 struct Scope<H> {
     root: usize,
-    variables: RefCell<HashMap<usize, Part<H>>>,
+    variables: RefCell<Variables<H>>,
 }
 
 /// Terms that most operations hold.
@@ -74,6 +73,7 @@ struct Translator<'py, F: Frontend<'py>> {
     attributes: Attributes<F::Attribute>,
     heads: Vec<Option<Head<F::Handle>>>,
     tables: Tables<F::Handle>,
+    unopened: Unopened<F::Handle>,
     /// How many values and blocks have been used and not defined.
     undefined: usize,
     operations_read: u32,
@@ -97,10 +97,12 @@ impl<'py, F: Frontend<'py>> Translation<'py, F> {
             scaled_multiply: frontend::name(py, b"tosa.mul")?,
         };
         let projector = vocabulary.later_filter.map(Projector::new);
+        let maps_free_values = request.settings.options.map_free_vars;
         let translator = Translator {
             py,
             purpose: request.purpose,
-            maps_free_values: request.settings.options.map_free_vars,
+            maps_free_values,
+            unopened: Unopened::new(vocabulary.packs && !maps_free_values),
             vocabulary,
             common,
             attributes: Attributes::new(is_kept(request.purpose)),
@@ -112,6 +114,25 @@ impl<'py, F: Frontend<'py>> Translation<'py, F> {
         };
         Ok(Self { finisher: Finisher::new(py), projector, translator })
     }
+
+    fn read_root(&mut self, object: &Bound<'py, PyAny>) -> Result<Owned> {
+        let Self { finisher, translator, .. } = self;
+        let operation = translator.frontend.operation(object)?;
+        let is_shown = !matches!(translator.purpose, Purpose::Question | Purpose::Map);
+        loop {
+            translator.undefined = 0;
+            let root = translator.root(&operation, is_shown.then(|| object.into()), true)?;
+            let term = finisher.finish(translator, root)?;
+            for position in 0.. {
+                let Some(definition) = translator.unopened.definition(position) else { break };
+                let unopened = translator.root(&definition.clone(), None, false)?;
+                finisher.finish(translator, unopened)?;
+            }
+            if !translator.unopened.settle(translator.attributes.has_met_distinct) {
+                return Ok(term);
+            }
+        }
+    }
 }
 
 fn is_kept(purpose: Purpose) -> bool {
@@ -120,15 +141,10 @@ fn is_kept(purpose: Purpose) -> bool {
 
 impl<'py, F: Frontend<'py>> ReadsRoots<'py> for Translation<'py, F> {
     fn read(&mut self, object: &Bound<'py, PyAny>) -> Result<Owned> {
-        let (py, translator) = (object.py(), &mut self.translator);
-        let operation = translator.frontend.operation(object)?;
-        let is_shown = !matches!(translator.purpose, Purpose::Question | Purpose::Map);
-        translator.undefined = 0;
-        let root = translator.root(&operation, is_shown.then(|| object.into()), true);
-        let term = root.and_then(|root| self.finisher.finish(translator, root));
-        translator.frontend.leave();
+        let (py, term) = (object.py(), self.read_root(object));
+        self.translator.frontend.leave();
         let term = term?;
-        translator.require_lasting_identities()?;
+        self.translator.require_lasting_identities()?;
         let Some(projector) = &mut self.projector else { return Ok(term) };
         let projected = state::with_arena(py, |arena| projector.project(arena, &term));
         Ok(Owned::new(projected.map_err(|failure| failure.error)?))
@@ -217,15 +233,15 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         shows_name: bool,
     ) -> Result<Part<F::Handle>> {
         let root = self.frontend.address(operation)?;
-        let scope = Rc::new(Scope { root, variables: RefCell::new(HashMap::with_capacity(64)) });
+        let scope = Rc::new(Scope { root, variables: Variables::new().into() });
         // Only the root can branch to a block outside it.
         for (index, block) in self.frontend.list(List::Successors, operation)?.iter().enumerate() {
             let address = self.frontend.address(block)?;
             let object = self.frontend.object(Entity::Operation, operation)?;
             let block = object.bind(self.py).getattr("successors")?.get_item(index)?;
-            let who = self.outsider(address, (&block).into());
+            let who = self.outsider(address, Some((&block).into()));
             let label = self.record(Class::Label, who, &[&self.common.none])?;
-            scope.variables.borrow_mut().insert(address, label);
+            scope.variables.borrow_mut().define_everywhere(address, &label);
         }
         let entered = self.frontend.enter(operation)?;
         let operation = self.operation(&entered, &scope, shows_name)?;
@@ -247,11 +263,15 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         scope: &Rc<Scope<F::Handle>>,
     ) -> Result<Part<F::Handle>> {
         let label = self.untyped_variable(Class::Label, block, scope)?;
-        let arguments =
-            self.each(List::Arguments, block, |this, value| this.definition(value, scope))?;
-        let operations = self.each(List::Operations, block, |this, operation| {
-            this.operation(operation, scope, true)
+        let arguments = self.each(List::Arguments, block, |this, value| {
+            this.definition(value, this.vocabulary.binds.arguments, scope)
         })?;
+        let operations = match self.vocabulary.packs {
+            true => Some(self.packed(block, scope)?),
+            false => self.each(List::Operations, block, |this, operation| {
+                this.operation(operation, scope, true)
+            })?,
+        };
         self.record(
             Class::Block,
             Who::NEW,
@@ -261,15 +281,38 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
 
     fn commutes(&mut self, operation: &F::Handle, head: usize) -> Result<bool> {
         let count = self.frontend.list(List::Operands, operation)?.len();
-        let has_shift = |py| match &self.heads[head] {
-            Some(Head { opcode: Part::Ready(opcode), .. }) => state::with_arena(py, |arena| {
+        let has_shift = |py| match &self.read_head(head).opcode {
+            Part::Ready(opcode) => state::with_arena(py, |arena| {
                 arena.view(opcode).address() == arena.view(&self.common.scaled_multiply).address()
             }),
-            _ => false,
+            Part::Later(_) => false,
         };
         Ok(count > 1
             && !(count > 2 && has_shift(self.py))
             && self.frontend.is_commutative(operation)?)
+    }
+
+    #[inline(always)]
+    fn count_operation(&mut self) -> Result<()> {
+        self.operations_read = self.operations_read.wrapping_add(1);
+        if self.operations_read.is_multiple_of(SIGNAL_INTERVAL) {
+            self.py.check_signals()?;
+        }
+        Ok(())
+    }
+
+    /// `None` unless it is compared.
+    #[inline(always)]
+    fn operation_location(
+        &mut self,
+        operation: &F::Handle,
+        scope: &Scope<F::Handle>,
+    ) -> Result<Option<Part<F::Handle>>> {
+        if !self.vocabulary.wanted.operation_locations {
+            return Ok(None);
+        }
+        let attribute = self.frontend.location(Entity::Operation, operation)?;
+        self.attribute(attribute, |_| Ok(Some(operation.clone())), scope).map(Some)
     }
 
     fn operation(
@@ -278,30 +321,31 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         scope: &Rc<Scope<F::Handle>>,
         shows_name: bool,
     ) -> Result<Part<F::Handle>> {
-        self.operations_read = self.operations_read.wrapping_add(1);
-        if self.operations_read.is_multiple_of(SIGNAL_INTERVAL) {
-            self.py.check_signals()?;
-        }
+        self.count_operation()?;
         let operands =
             self.each(List::Operands, operation, |this, value| this.operand(value, scope))?;
-        let results =
-            self.each(List::Results, operation, |this, value| this.definition(value, scope))?;
+        let results = self.each(List::Results, operation, |this, value| {
+            this.definition(value, this.vocabulary.binds.results, scope)
+        })?;
         let successors = self.each(List::Successors, operation, |this, block| {
-            this.untyped_variable(Class::Label, block, scope)
+            this.untyped_use(Class::Label, block, scope)
         })?;
         let regions = self.each(List::Regions, operation, |_, region| {
-            Ok(Part::work(Work::Region(region.clone(), scope.clone())))
+            Ok(Part::work(Work::Region(
+                region.clone(),
+                scope.clone(),
+                scope.variables.borrow().depth(),
+            )))
         })?;
         let head = self.head(operation)?;
         let commutes = self.vocabulary.wanted.commutativity && self.commutes(operation, head)?;
-        let properties = self.linked_table((head, 0), operation, scope)?;
-        let attributes = self.linked_table((head, 1), operation, scope)?;
-        let (mut symbol, mut name, mut location) = (None, None, None);
-        if self.vocabulary.wanted.operation_locations {
-            let attribute = self.frontend.location(Entity::Operation, operation)?;
-            location = Some(self.attribute(attribute, |_| Ok(Some(operation.clone())), scope)?);
-        }
-        let head = self.heads[head].as_ref().expect("it was just read");
+        let mut linked = |table: usize| match &self.read_head(head).tables[table] {
+            Table::Open(open) => self.linked_table(open.clone(), operation, scope).map(Some),
+            Table::Empty | Table::Closed(_) => Ok(None),
+        };
+        let (properties, attributes) = (linked(0)?, linked(1)?);
+        let location = self.operation_location(operation, scope)?;
+        let (head, mut symbol, mut name) = (self.read_head(head), None, None);
         if let Some(is_compared) = head.shows_name {
             symbol = Some(self.untyped_variable(Class::Symbol, operation, scope)?);
             let own = self.frontend.symbol_name(operation)?.filter(|_| is_compared && shows_name);
@@ -343,7 +387,8 @@ impl<'py, F: Frontend<'py>> Worker for Translator<'py, F> {
 
     fn work(&mut self, work: &Self::Work, children: &mut Vec<Part<F::Handle>>) -> Result<Opened> {
         match work {
-            Work::Region(region, scope) => {
+            Work::Region(region, scope, depth) => {
+                scope.variables.borrow_mut().enter(*depth);
                 children.push(self.region(region, scope)?);
                 Ok(Opened::Child)
             }

@@ -1,11 +1,14 @@
 //! The front end for xDSL, which reads its objects' fields directly.
 
-use std::cell::RefCell;
+mod classes;
+mod twins;
 
-use hashbrown::HashMap;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFrozenSet, PyString, PyTuple};
 use pyo3::{ffi, intern};
+use structhash::Leaf;
+
+pub use classes::Classes;
 
 use super::constants::Elements;
 use super::frontend::{Entity, Few, Frontend, Head, List, Result, Shape};
@@ -13,60 +16,10 @@ use super::helper::{described_shape, name_of};
 use crate::object::Object;
 use crate::read::{self, scalars};
 use crate::state::{self, Owned};
+use classes::{Form, Reading, Traits};
+use twins::Twins;
 
 type Any<'py> = Bound<'py, PyAny>;
-
-/// How to read the instances of a class that may be found in an attribute.
-enum Reading {
-    Scalar,
-    Tuple,
-    FrozenSet,
-    /// It stands for its `data`.
-    Wrapper,
-    /// Likewise, and a `bool` there is an integer.
-    Integer,
-    Fields {
-        kind: Owned,
-        fields: Vec<Py<PyString>>,
-    },
-    Dense,
-    /// The Python side gives its shape.
-    Described,
-}
-
-/// What each class of operation is like.
-struct Traits {
-    /// `None` if unregistered: then each operation has its own.
-    opcode: Option<Owned>,
-    is_commutative: bool,
-    may_be_symbol_table: bool,
-}
-
-/// By the address of the class, which the entry keeps in use.
-type ByClass<T> = RefCell<HashMap<usize, (&'static T, Object)>>;
-
-/// What has been learned of xDSL's classes.
-#[derive(Default)]
-pub struct Classes {
-    readings: ByClass<Reading>,
-    traits: ByClass<Traits>,
-}
-
-#[inline]
-fn of_class<T>(
-    known: &ByClass<T>,
-    instance: &Any<'_>,
-    learn: impl FnOnce(&Any<'_>) -> Result<T>,
-) -> Result<&'static T> {
-    let key = instance.get_type_ptr().addr();
-    if let Some(&(facts, _)) = known.borrow().get(&key) {
-        return Ok(facts);
-    }
-    let class = instance.get_type();
-    let facts = &*Box::leak(Box::new(learn(&class)?));
-    known.borrow_mut().insert(key, (facts, (&class).into()));
-    Ok(facts)
-}
 
 /// An attribute of an object, without Python's look-up if it is stored inline.
 #[inline(always)]
@@ -91,46 +44,40 @@ fn entries<'py>(table: &Any<'py>) -> Result<Few<(Owned, Any<'py>)>> {
     Ok(entries)
 }
 
+#[inline(always)]
+fn tables<'py>(operation: &Any<'py>) -> PyResult<[Any<'py>; 2]> {
+    let py = operation.py();
+    Ok([load(operation, intern!(py, "properties"))?, load(operation, intern!(py, "attributes"))?])
+}
+
+/// Whether something besides its parent and its reader refers to it.
+#[inline(always)]
+fn is_shared(attribute: &Any<'_>) -> bool {
+    // SAFETY: the object is alive.
+    unsafe { ffi::Py_REFCNT(attribute.as_ptr()) > 2 }
+}
+
 pub struct Xdsl<'py> {
     helper: Any<'py>,
     classes: &'static Classes,
+    string_class: Any<'py>,
+    twins: Twins<'py>,
 }
 
 impl<'py> Xdsl<'py> {
-    pub fn new(helper: Any<'py>, classes: &'static Classes) -> Self {
-        Self { helper, classes }
+    pub fn new(helper: Any<'py>, classes: &'static Classes) -> Result<Self> {
+        let string_class = helper.getattr(intern!(helper.py(), "string_class"))?;
+        Ok(Self { helper, classes, string_class, twins: Twins::new(classes) })
     }
 
     #[inline]
     fn traits(&self, operation: &Any<'py>) -> Result<&'static Traits> {
-        of_class(&self.classes.traits, operation, |class| {
-            let (opcode, is_commutative, may_be_symbol_table): (Option<Any<'_>>, _, _) =
-                self.helper.call_method1("traits", (class,))?.extract()?;
-            let opcode = opcode.as_ref().map(name_of).transpose()?;
-            Ok(Traits { opcode, is_commutative, may_be_symbol_table })
-        })
+        self.classes.traits(&self.helper, operation)
     }
 
     #[inline]
     fn reading(&self, attribute: &Any<'py>) -> Result<&'static Reading> {
-        of_class(&self.classes.readings, attribute, |class| {
-            let (how, kind, fields): (String, Any<'_>, Vec<String>) =
-                self.helper.call_method1("reading", (class,))?.extract()?;
-            let intern = |field: &String| PyString::intern(class.py(), field).unbind();
-            Ok(match how.as_str() {
-                "scalar" => Reading::Scalar,
-                "tuple" => Reading::Tuple,
-                "frozenset" => Reading::FrozenSet,
-                "wrapper" => Reading::Wrapper,
-                "integer" => Reading::Integer,
-                "fields" => Reading::Fields {
-                    kind: name_of(&kind)?,
-                    fields: fields.iter().map(intern).collect(),
-                },
-                "dense" => Reading::Dense,
-                _ => Reading::Described,
-            })
-        })
+        self.classes.reading(&self.helper, attribute)
     }
 
     fn optional(&self, question: &str, about: &Any<'py>) -> Result<Option<Any<'py>>> {
@@ -188,8 +135,9 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
     }
 
     #[inline]
-    fn type_of(&self, value: &Any<'py>) -> Result<Any<'py>> {
-        Ok(load(value, intern!(value.py(), "_type"))?)
+    fn type_of(&mut self, value: &Any<'py>) -> Result<Any<'py>> {
+        let own = load(value, intern!(value.py(), "_type"))?;
+        Ok(if is_shared(&own) { own } else { self.twins.first_like(own)? })
     }
 
     fn location(&self, _: Entity, handle: &Any<'py>) -> Result<Any<'py>> {
@@ -221,8 +169,20 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
     }
 
     fn symbol_name(&self, operation: &Any<'py>) -> Result<Option<Vec<u8>>> {
-        let name = self.optional("symbol_name", operation)?;
-        Ok(name.map(|name| name.extract()).transpose()?)
+        let py = operation.py();
+        for table in tables(operation)? {
+            let table = table.cast_into::<PyDict>().map_err(PyErr::from)?;
+            let Some(name) = table.get_item(intern!(py, "sym_name"))? else { continue };
+            if !name.get_type().is(&self.string_class) {
+                break;
+            }
+            let text = load(&name, intern!(py, "data"))?;
+            return Ok(Some(match scalars::leaf(text.as_borrowed()) {
+                Some(Leaf::Str(text)) => text.to_vec(),
+                _ => self.helper.call_method1("encoded", (text,))?.extract()?,
+            }));
+        }
+        Ok(None)
     }
 
     fn is_commutative(&mut self, operation: &Any<'py>) -> Result<bool> {
@@ -230,12 +190,16 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
     }
 
     #[inline(always)]
+    fn head_number(&mut self, operation: &Any<'py>) -> Result<Option<usize>> {
+        self.traits(operation)?;
+        Ok(self.twins.head(operation, tables(operation)?)?)
+    }
+
     fn head(&mut self, operation: &Any<'py>, _: Option<usize>) -> Result<Head<Any<'py>>> {
         let py = operation.py();
+        let [properties, attributes] = tables(operation)?;
         let (opcode, attributes) = match &self.traits(operation)?.opcode {
-            Some(opcode) => {
-                (Owned::retain(py, opcode), load(operation, intern!(py, "attributes"))?)
-            }
+            Some(opcode) => (Owned::retain(py, opcode), attributes),
             None => {
                 let (opcode, attributes): (Any<'py>, Any<'py>) = self
                     .helper
@@ -244,17 +208,13 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
                 (name_of(&opcode)?, attributes)
             }
         };
-        let tables =
-            [entries(&load(operation, intern!(py, "properties"))?)?, entries(&attributes)?];
+        let tables = [entries(&properties)?, entries(&attributes)?];
         Ok(Head { opcode, tables, printed_properties: None })
     }
 
     #[inline]
     fn attribute_address(&self, attribute: &Any<'py>) -> Result<Option<usize>> {
-        // SAFETY: the object is alive.
-        let references = unsafe { ffi::Py_REFCNT(attribute.as_ptr()) };
-        // One is its parent's, and one is ours. With no other, it is not shared.
-        Ok((references > 2).then(|| attribute.as_ptr().addr()))
+        Ok(is_shared(attribute).then(|| attribute.as_ptr().addr()))
     }
 
     fn lay_out(&self, constant: &Any<'py>) -> Result<Elements> {
@@ -270,41 +230,39 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
                 scalars::quick(value).map_or_else(|| scalars::any(value), Ok)?,
             )))
         };
-        match self.reading(attribute)? {
-            Reading::Scalar => scalar(attribute),
-            Reading::Tuple => {
+        let Reading { form, fields } = self.reading(attribute)?;
+        for field in fields {
+            parts.push(load(attribute, field.bind(py))?);
+        }
+        match form {
+            Form::Scalar => scalar(attribute),
+            Form::Tuple => {
                 read::read_ahead(attribute.as_ptr());
                 parts.extend(attribute.cast::<PyTuple>().map_err(PyErr::from)?);
                 Ok(Shape::Array)
             }
-            Reading::FrozenSet => {
+            Form::FrozenSet => {
                 parts.extend(attribute.cast::<PyFrozenSet>().map_err(PyErr::from)?);
                 Ok(Shape::Set)
             }
-            reading @ (Reading::Wrapper | Reading::Integer) => {
-                let data = load(attribute, intern!(py, "data"))?;
-                if let (Reading::Integer, Ok(flag)) = (reading, data.cast_exact::<PyBool>()) {
+            Form::Wrapper | Form::Integer => {
+                if let (Form::Integer, Ok(flag)) = (form, parts[0].cast_exact::<PyBool>()) {
                     let number = state::with_arena(py, |arena| arena.int(flag.is_true().into()))?;
                     return Ok(Shape::Leaf(Owned::new(number)));
                 }
-                if let Reading::Scalar = self.reading(&data)? {
-                    return scalar(&data);
+                match self.reading(&parts[0])?.form {
+                    Form::Scalar => scalar(&parts[0]),
+                    _ => Ok(Shape::Wrapper),
                 }
-                parts.push(data);
-                Ok(Shape::Wrapper)
             }
-            Reading::Fields { kind, fields } => {
-                for field in fields {
-                    parts.push(load(attribute, field.bind(py))?);
-                }
-                Ok(Shape::Parametrized(Owned::retain(py, kind)))
-            }
-            Reading::Dense => {
-                parts.push(load(attribute, intern!(py, "type"))?);
-                let bytes = load(&load(attribute, intern!(py, "data"))?, intern!(py, "data"))?;
+            Form::Record(kind) => Ok(Shape::Parametrized(Owned::retain(py, kind))),
+            Form::Dense => {
+                // Learning these classes lets the next such constant be spelled.
+                let bytes = load(&parts[1], intern!(py, "data"))?;
+                self.reading(&parts[1]).and_then(|_| self.reading(&bytes))?;
                 Ok(Shape::Buffer(bytes.cast_into().map_err(PyErr::from)?.unbind()))
             }
-            Reading::Described => described_shape(
+            Form::Described | Form::Member => described_shape(
                 &self.helper.call_method1(intern!(py, "shape"), (attribute,))?,
                 parts,
             ),
