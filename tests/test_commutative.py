@@ -173,3 +173,10 @@ def test_a_marking_that_cannot_work_is_refused(kind, field, words):
         class Wrong:
             items: tuple = sh.field(**field)
             span: bool = sh.field(ignore=True)
+
+
+def test_a_shared_operand_that_was_free_may_be_bound_when_met_again():
+    x, y, unused = Var(), Var(), Var()
+    shared = Sum((x, y), 200 * "so large that it is remembered")
+    a, b = (Sum((), (shared, Lambda((name,), shared))) for name in (x, unused))
+    assert_differ(a, b, commutative=True)

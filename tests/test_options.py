@@ -7,6 +7,38 @@ from checks import assert_differ, assert_same
 from lang import Foreign, Nodes, variables
 
 
+def test_an_included_field_counts_wherever_its_node_is():
+    @sh.node
+    class Spanned:
+        value: object
+        span: object = sh.field(ignore=True, default=None)
+
+    @sh.node(kind="var")
+    class Named:
+        span: object = sh.field(ignore=True)
+
+    @sh.node
+    class Binder:
+        variable: Named = sh.field(binds="body")
+        body: object
+
+    def bound(span):
+        variable = Named(span)
+        return Binder(variable, 40 * (variable,))
+
+    places = [
+        lambda span: Spanned(Spanned(1, span)),
+        lambda span: Spanned([*(Spanned(at) for at in range(40)), Spanned(1, span)]),
+        lambda span: Spanned({"key": Spanned(1, span)}),
+        bound,
+    ]
+    for place in places:
+        for one, other in (1, 2), (1, True), ("a", "b"), (None, 0), ((1, 2), (1, 3)), (1, (1,)):
+            assert_same(place(one), place(one), include={"span"})
+            assert_differ(place(one), place(other), include={"span"})
+            assert_same(place(one), place(other))
+
+
 def test_ignore_leaves_out_a_field_by_name_or_by_class(ir):
     a, b = ir.Op("+", (ir.Let(None, 1, 2),)), ir.Op("+", (ir.Let(None, 1, 3),))
     assert_differ(a, b)

@@ -60,8 +60,8 @@ impl Arena {
     }
 
     /// Whether two terms would be equal once [filtered](Arena::filtered), found without copying
-    /// them. `None` if only the copies can tell: when the filter includes fields or drops binders
-    /// or definitions, when types hold variables, or when more than leaves must be reordered.
+    /// them. `None` if only the copies can tell: when the filter includes more than scalars or drops
+    /// binders or definitions, when types hold variables, or when more than leaves must be reordered.
     pub fn equal_through(
         &mut self,
         a: &Term,
@@ -69,7 +69,7 @@ impl Arena {
         filter: FilterId,
         options: Options,
     ) -> Result<Option<bool>> {
-        if self.filters[filter].includes_fields() {
+        if self.filters[filter].always_needs_copies() {
             return Ok(None);
         }
         let (roots, queued) = ([self.id(a), self.id(b)], self.work.queued());

@@ -56,6 +56,32 @@ fn every_answer_under_a_filter_is_that_of_the_changed_term() {
     assert!(uncopied.get() > 15 * cases, "of 42 pairs a case, only {uncopied:?} in all");
 }
 
+proptest! {
+    #![proptest_config(seeded(400))]
+
+    /// What was found at one meeting must not be taken to hold at the next.
+    #[test]
+    fn a_shared_part_is_met_free_and_bound(recipe in recipes(), seed: u64) {
+        let (flavor, dice) = (Flavor { contextual: false, bush: 1, max_size: 60 }, &mut Dice(seed));
+        let operands = tuple([var(dice.roll(4) as u64), var(dice.roll(4) as u64)]);
+        let rest = flavor.cook(&recipe[..recipe.len().min(1 + dice.roll(3))].to_vec());
+        let rest = if dice.roll(2) == 0 { rest } else { int(0) };
+        let shared = node(Op::Sum, [&operands, &padded([rest])]);
+        let binders = [(); 3].map(|()| [None, Some(Op::Lambda), Some(Op::Func)][dice.roll(3)]);
+        let builds = [(); 5].map(|()| {
+            let meet = |binder: Option<Op>| match binder {
+                Some(op) => node(op, [&var(dice.roll(4) as u64), &shared]),
+                None => shared.clone(),
+            };
+            (tuple(binders.map(meet)), Sharing::All)
+        });
+        let mut lang = Lang::new();
+        lang.own_variables = (dice.roll(2) == 0).then(HashMap::new);
+        check_through(&mut lang, &builds, ALL_OPTIONS[dice.roll(4)], Some(Sieve::any(dice)));
+        assert_empty(&lang.arena);
+    }
+}
+
 #[test]
 fn a_copy_keeps_what_the_filter_does_not_change() {
     let mut lang = Lang::new();

@@ -18,6 +18,8 @@ pub(crate) struct Change {
     /// The schema's steps without the dropped children, and with a run for each commuting one.
     pub steps: Vec<Step>,
     pub dropped: Vec<usize>,
+    /// Positions among the ignored children. The steps do not visit them.
+    pub included: Vec<usize>,
     commuting: Vec<(usize, Option<usize>)>,
 }
 
@@ -35,7 +37,6 @@ impl Change {
 }
 
 impl Lens {
-    /// For a filter that includes no field.
     pub(super) fn new(filter: &FieldFilter, schema: &Compiled) -> Self {
         if schema.is_filtered || !schema.pattern_lists.is_empty() {
             return Self::NeedsCopy;
@@ -49,9 +50,15 @@ impl Lens {
         let dropped: Vec<usize> = (0..fields.len()).filter(is_dropped).collect();
         let mut commuting = commuting_slots(&fields);
         commuting.retain(|(_, flag)| filter.commutative && !flag.as_ref().is_some_and(is_dropped));
-        if dropped.iter().any(|&slot| fields[slot].role != Role::Plain) {
+        let ignored = |&at: &usize| schema.field(schema.compared + at);
+        let included: Vec<usize> = (0..schema.ignored)
+            .filter(|at| filter.compares(&schema.declared, ignored(at)))
+            .collect();
+        let mut changed =
+            dropped.iter().map(|&slot| fields[slot]).chain(included.iter().map(ignored));
+        if changed.any(|field| field.role != Role::Plain) {
             return Self::NeedsCopy;
-        } else if dropped.is_empty() && commuting.is_empty() {
+        } else if dropped.is_empty() && included.is_empty() && commuting.is_empty() {
             return Self::Unchanged;
         }
 
@@ -69,6 +76,6 @@ impl Lens {
                 Step::Visit(run[0]..run[0] + run.len(), modes.skip(run[0] - range.start))
             }));
         }
-        Self::Changed(Change { steps, dropped, commuting })
+        Self::Changed(Change { steps, dropped, included, commuting })
     }
 }

@@ -107,8 +107,14 @@ impl Filter {
         !self.fields.ignore.is_empty()
     }
 
+    #[inline(always)]
     pub fn includes_fields(&self) -> bool {
         !self.fields.include.is_empty()
+    }
+
+    /// An included field may be what orders commuting items, or what says that they commute.
+    pub fn always_needs_copies(&self) -> bool {
+        self.includes_fields() && self.fields.commutative
     }
 
     #[inline(always)]

@@ -16,7 +16,7 @@ impl Sieve {
         let fields = ["value", "value", "type", "body", "terms", "params", "result", "var", "name"];
         Self {
             ignored: fields.get(dice.roll(fields.len() + 4)).copied(),
-            includes_numbers: dice.roll(8) == 0,
+            includes_numbers: dice.roll(4) == 0,
             commutative: dice.roll(3) > 0,
         }
     }

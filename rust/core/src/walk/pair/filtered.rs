@@ -1,13 +1,14 @@
 //! Equality under a filter, with no copy made.
 //!
 //! What a filter means is what the copy would give. The walk passes over the fields that are left
-//! out and pairs up commuting leaves, and gives up wherever a copy might be read differently.
+//! out, compares the scalars that are taken in and pairs up commuting leaves, and gives up wherever
+//! a copy might be read differently.
 
 use std::cmp::Ordering;
 
 use smallvec::SmallVec;
 
-use super::{DONE, FILTERED, Pair, Run, Stop, Walked, both};
+use super::{DONE, FILTERED, Pair, Run, Stop, Walked, both, require_equal};
 use crate::filter::{Change, Lens};
 use crate::schema::{Modes, Site};
 use crate::store::{Cell, Id, Store, Tag, flag};
@@ -87,12 +88,19 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         Err(Stop::Differ(order, difference))
     }
 
+    /// If so, cells with the same compared children may still differ.
+    #[inline(always)]
+    pub(super) fn includes_fields(&self) -> bool {
+        WANTS == FILTERED && self.filter.is_some_and(|filter| filter.includes_fields())
+    }
+
     /// A field that is left out may hide a definition, and then equal as written is not enough.
     #[inline(always)]
     pub(super) fn may_guess_from_outline(&self, cell: Cell<'_>) -> bool {
         let drops_fields = self.filter.is_some_and(|filter| filter.ignores_fields());
         !(self.doubts.must_not_guess
             || self.doubts.has_reordered
+            || self.includes_fields()
             || drops_fields && cell.has(flag::HAS_DEFINITION))
     }
 
@@ -121,15 +129,29 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         match self.lens(x) {
             Lens::Unchanged => Ok(false),
             Lens::Unordered if !y.has(flag::SPECIAL) && store.is_sorted_by_scalars(x) => Ok(false),
-            Lens::Changed(Change { dropped, .. })
+            Lens::Changed(Change { dropped, included, .. })
                 if !dropped
                     .iter()
                     .any(|&at| defines(x.children()[at]) || defines(y.children()[at])) =>
             {
+                included.iter().try_for_each(|&at| self.compare_included([x, y], at))?;
                 Ok(true)
             }
             _ => Err(Stop::Undecided),
         }
+    }
+
+    #[inline]
+    fn compare_included(&self, [x, y]: [Cell<'a>; 2], position: usize) -> Walked {
+        if x.schema() != y.schema() {
+            return Err(Stop::Undecided);
+        }
+        let [a, b] = both([x, y], |cell| self.store.ignored_children(cell)[position]);
+        if !self.store.is_scalar(a) || !self.store.is_scalar(b) {
+            return Err(Stop::Undecided);
+        }
+        // Equal scalars are one cell.
+        require_equal(a.0, b.0, Difference::Value)
     }
 
     /// Takes the run of one commuting field.
@@ -230,6 +252,11 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         let Leaf::Variable(name) = leaf else { return true };
         self.scopes.note_use(if let Name::Bound(level) = name { level } else { 0 });
         let (x, y) = (self.store.cell(a), self.store.cell(b));
+        if let Name::Identity(_) = name {
+            // Binding it later must then end whatever is remembered of the cells around it.
+            self.sides[0].name_free(self.store, a, x.who(), false);
+            self.sides[1].name_free(self.store, b, y.who(), false);
+        }
         x.schema() == y.schema()
             && (self.sides[0].was_type_compared_with(x.who(), b)
                 && self.sides[1].was_type_compared_with(y.who(), a)

@@ -227,7 +227,8 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                         continue;
                     }
                     site = Site::Use;
-                } else if a.tag() == Tag::Plain && have_same_leaves(x, y) {
+                } else if a.tag() == Tag::Plain && !self.includes_fields() && have_same_leaves(x, y)
+                {
                     continue;
                 }
                 self.interrupt.tick()?;

@@ -62,8 +62,8 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         site: Site,
     ) -> bool {
         match (x.children(), y.children()) {
-            ([], _) => true,
-            ([left], [right]) if left == right => true,
+            ([], _) if !self.includes_fields() => true,
+            ([left], [right]) if left == right && !self.includes_fields() => true,
             _ if site == Site::Binder => false,
             _ => {
                 self.sides[0].compare_type_with(x.who(), b)
