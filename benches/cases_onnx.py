@@ -46,7 +46,7 @@ def their_dedup(model: ir.Model, initializers: type = common.DeduplicateInitiali
     common.CommonSubexpressionEliminationPass(size_limit=NO_LIMIT)(model)
 
 
-def dedup_rows(path: Path, repeats: int, target: float | str = 2) -> Iterator[Row]:
+def dedup_rows(path: Path, repeats: int) -> Iterator[Row]:
     ours, theirs = ir.load(path), ir.load(path)
     deduplicate(ours)
     their_dedup(theirs)
@@ -63,7 +63,7 @@ def dedup_rows(path: Path, repeats: int, target: float | str = 2) -> Iterator[Ro
         ("deduplicate", "onnx-ir's hashed passes", hashed),
     ):
         times = race(Call(deduplicate, objects), Call(their_work, objects), repeats)
-        yield Row(work, peer, times, target)
+        yield Row(work, peer, times, 2)
 
 
 def process(*arguments: object) -> Call:
@@ -135,7 +135,7 @@ def long_graph(count: int) -> Iterator[Row]:
     model = layers([onnx.numpy_helper.from_array(a, f"w{n}") for n, a in enumerate(arrays)])
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, path := Path(folder, "long.onnx"))
-        yield next(dedup_rows(path, 3, ""))
+        yield next(dedup_rows(path, 3))
     yield from proto_rows(model, "")
 
 

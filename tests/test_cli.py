@@ -19,6 +19,7 @@ from iree.compiler import ir as iree_ir
 from onnx_runs import parse, run
 from onnx_variants import disguised
 from structhash.adapters.onnx import deduplicate
+from structhash.adapters.onnx._protos import Protos
 from structhash.cli import main
 
 PARSERS = pytest.mark.parametrize("parser", ["xdsl", "iree"])
@@ -452,6 +453,20 @@ def test_large_weights_stay_in_the_file_and_are_written_back_whole(command):
     assert command("dedup a.onnx -o a.onnx")[0] == 0
     assert Path("a.onnx").read_bytes() == deduplicate(made).module.SerializeToString()
     assert [each.name for each in made.graph.initializer] == ["w0", "large0", "large1", "large3"]
+
+
+def test_a_small_weight_with_a_long_doc_string_is_read_from_the_file(command):
+    made = model(1)
+    made.graph.initializer[0].doc_string = "Long. " * 4000
+    onnx.save(made, "a.onnx")
+    assert command("hash a.onnx")[1].startswith(sh.fingerprint(made).hex())
+
+
+def test_dedup_reads_a_model_once(command, monkeypatch):
+    onnx.save(model(1, 2, 1), "in.onnx")
+    read, readings = Protos.parts, []
+    monkeypatch.setattr(Protos, "parts", lambda *given: readings.append(1) or read(*given))
+    assert command("dedup in.onnx -o out.onnx")[0] == 0 and len(readings) == 1
 
 
 def test_onnx_is_imported_only_as_far_as_a_model_needs(command):

@@ -411,12 +411,20 @@ def test_a_field_that_only_a_later_onnx_knows_is_refused():
         (pool := descriptor_pool.DescriptorPool()).Add(file)
         for name, described in pool.FindFileByName(file.name).message_types_by_name.items():
             setattr(onnx, name, message_factory.GetMessageClass(described))
-        from structhash.adapters.onnx._messages import whole
-        whole(onnx.NodeProto(op_type="Neg"))
-        whole(onnx.NodeProto(op_type="Neg", stream=1))
+            getattr(onnx, name).__module__ = "onnx.later"
+        model = onnx.ModelProto(opset_import=[{"version": 21}], graph={"node": [{"op_type": "If"}]})
+        for _ in "plain", "with a graph":
+            structhash.fingerprint(model)
+            model.graph.node[0].stream = 1
+            try:
+                structhash.fingerprint(model)
+            except TypeError as error:
+                print(error)
+            model.graph.node[0].ClearField("stream")
+            model.graph.node[0].attribute.add(name="then_branch", type="GRAPH")
     """
-    errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert "cannot read the field `stream` of a NodeProto; upgrade structhash" in errors
+    errors = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert errors.count("cannot read the field `stream` of a NodeProto; upgrade structhash") == 2
 
 
 def test_cycles_are_refused():

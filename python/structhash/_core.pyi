@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import GenericAlias
 from typing import Any, Generic, Self, TypeVar, final
 
@@ -16,6 +16,9 @@ __all__ = [
     "Identity",
     "MapTable",
     "Merges",
+    "OnnxGraphs",
+    "OnnxTerm",
+    "OnnxWeight",
     "Program",
     "SetTable",
     "StructuralKey",
@@ -23,7 +26,6 @@ __all__ = [
     "TvmKey",
     "__version__",
     "compare",
-    "dataflow_cse",
     "dedup",
     "define_node",
     "fingerprint",
@@ -231,13 +233,49 @@ class Program:
         splices: dict[int, list[Any]] | None = None,
     ) -> Any: ...
 
+@final
+class OnnxWeight:
+    def __new__(
+        cls,
+        label: str,
+        data_type: int,
+        shape: Sequence[int],
+        fetch: Callable[[], tuple[object, bytes, object]],
+    ) -> Self: ...
+    @property
+    def nbytes(self) -> int: ...
+    def require_bytes(self, found: int) -> None: ...
+    def content(self) -> object: ...
+
+@final
+class OnnxGraphs:
+    def __new__(
+        cls,
+        frontend: object,
+        functions: Sequence[tuple[str, str, str]],
+        opsets: dict[str, int] | None,
+    ) -> Self: ...
+    def read(self, body: int, source: object, opsets: dict[str, int]) -> list[int]: ...
+    def link(self, body: int) -> None: ...
+    def put_in_order(self, body: int) -> None: ...
+    def interface(self, body: int) -> list[list[str]]: ...
+    def callees(self, body: int) -> list[int | None]: ...
+    def is_runtimes_own(self, function: int) -> bool: ...
+    def sources(self, body: int) -> list[Any]: ...
+    def weights(self, body: int) -> list[tuple[str, OnnxWeight]]: ...
+    def survey(self, body: int) -> None: ...
+    def merge(self, body: int, kept: list[int]) -> list[list[Any]]: ...
+
+@final
+class OnnxTerm:
+    def __new__(
+        cls, graphs: OnnxGraphs, bodies: int | Sequence[int], is_anonymous: bool = False
+    ) -> Self: ...
+
 def share(x: _T) -> _T: ...
 def partition(
     inputs: Iterable[Iterable[int]], fusible: Iterable[object], effects: Iterable[object]
 ) -> list[list[int]]: ...
-def dataflow_cse(
-    roots: Sequence[tuple[list[Any], list[Any]]], classes: Sequence[int | None]
-) -> list[tuple[int, int]]: ...
 def define_node(owner: type, spec: SchemaSpec, parameters: Sequence[object]) -> None: ...
 def forget_plans(owner: type) -> None: ...
 def make_tensor(owner: type[_T], array: object, copy: bool) -> _T: ...

@@ -15,6 +15,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar, get_args, get_origin
 
+from structhash._core import OnnxTerm, OnnxWeight
 from structhash._errors import UnreadableError
 from structhash._instances import ABSENT, InstancePlan, native_base
 from structhash._names import qualified_name, stable_name
@@ -43,6 +44,7 @@ _BUILT_IN: dict[type, tuple[str, object]] = {
     set: ("set", iter),
     frozenset: ("frozenset", iter),
     collections.OrderedDict: ("ordered mapping", _ordered_entries),
+    **dict.fromkeys((OnnxTerm, OnnxWeight), ("onnx", None)),
 }
 
 # Each is read as what its function returns.

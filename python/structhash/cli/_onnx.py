@@ -4,13 +4,10 @@ import functools
 import os
 from pathlib import Path
 
-from structhash._core import StructuralKey
-from structhash.adapters.onnx import deduplicate, save
-from structhash.adapters.onnx._files import load_in_place
-from structhash.adapters.onnx._protos import Protos
-from structhash.adapters.onnx._roots import Root, translate_model
-from structhash.adapters.onnx._terms import Graph
-from structhash.adapters.onnx._weights import Weight, weights_in
+from structhash._core import OnnxTerm, StructuralKey
+from structhash.adapters.onnx._deduplicate import merge_repeats
+from structhash.adapters.onnx._files import external_data, load_in_place, save, save_with
+from structhash.adapters.onnx._roots import Root, read_model
 from structhash.cli._files import Merge, Part
 from structhash.cli._terminal import Progress
 
@@ -22,42 +19,41 @@ class OnnxProgram:
     def __init__(self, path: Path) -> None:
         self.model = load_in_place(path)
         # Now, so that a fault is told with the name of its file.
-        self._reader, self._term = translate_model(self.model)
+        self._reader, self._term = read_model(self.model)
 
-    @property
+    @functools.cached_property
     def root(self) -> object:
+        self._reader.put_in_order()
         return Root(self._term)
 
     def files(self) -> set[Path]:
-        frontend = self._reader.frontend
-        assert isinstance(frontend, Protos) and frontend.folder is not None
-        return {Path(os.path.realpath(self.model.path)), *frontend.folder.files}
+        _, data = external_data(self._reader)
+        return {Path(os.path.realpath(self.model.path)), *data}
 
     def parts(self) -> tuple[object, list[Part]]:
-        reader = self._reader
-        numbers = {reader.functions[key]: number for number, key in enumerate(reader.sources)}
-        parts = []
-        for function, source in zip(numbers, reader.sources.values(), strict=True):
-            callees = function.body.callees()
+        root, reader, graphs, parts = self.root, self._reader, self._reader.graphs, []
+        for number, source in enumerate(reader.functions):
+            callees = graphs.callees(number)
             calls = [callee is not None for callee in callees]
-            read = functools.partial(StructuralKey, (function, calls), ignore={"name", "function"})
-            used = [numbers[callee] for callee in callees if callee]
-            parts.append(Part("function", function.label, source.ByteSize(), read, callees=used))
-        for inside, key in [(None, None), *enumerate(reader.sources)]:
-            weights = [named for graph in reader.bodies[key].graphs for named in _weights(graph)]
-            parts += [Part("weight", name, w.nbytes, w.content, inside) for name, w in weights]
-        return self.root, parts
+            value = OnnxTerm(graphs, number, is_anonymous=True), calls
+            read = functools.partial(StructuralKey, value)
+            used = [callee for callee in callees if callee is not None]
+            parts.append(
+                Part("function", reader.label(number), source.ByteSize(), read, None, used)
+            )
+        for body in reader.main, *range(len(reader.functions)):
+            inside = None if body == reader.main else body
+            parts += [
+                Part("weight", n, w.nbytes, w.content, inside) for n, w in graphs.weights(body)
+            ]
+        return root, parts
 
     def deduplicate(self) -> list[Merge]:
-        return [Merge(old.kind, old.name, new.name) for old, new in deduplicate(self.model).report]
+        report = merge_repeats(self.model, self._reader)
+        return [Merge(old.kind, old.name, new.name) for old, new in report]
 
     def save(self, output: Path, progress: Progress) -> set[Path]:
-        return set(save(self.model, output, progress))
-
-
-def _weights(graph: Graph) -> list[tuple[str, Weight]]:
-    held: list[tuple[str, object]] = [(each.value.label, each.default) for each in graph.inputs]
-    held += [(each.value.label, each.tensor) for each in graph.initializers]
-    for node in graph.listed:
-        held += [(node.result_label(), value) for value in node.attributes.values()]
-    return [(name, weight) for name, value in held for weight in weights_in(value)]
+        tensors, _ = external = external_data(self._reader)
+        if tensors:  # Only reading it again tells which of them are left.
+            return set(save(self.model, output, progress))
+        return set(save_with(self.model, external, output, progress))

@@ -175,16 +175,19 @@ fn describe(py: Python<'_>, mismatch: Mismatch) -> PyResult<Any<'_>> {
         }
         other => (format!("{other:?}"), None),
     };
-    let around: Vec<(Any<'_>, Any<'_>)> = state::with(py, |state| {
-        let origin = |term: &Owned| match state.attached(state.arena.view(term))? {
-            state::Attached::Origin(origin) => Some(origin.bind(py).to_owned()),
-            _ => None,
-        };
-        let pairs = trail.chunks_exact(2).map(|pair| (origin(&pair[0]), origin(&pair[1])));
-        pairs.filter_map(|(left, right)| left.zip(right)).collect()
-    });
-    trail.extend(sides.iter().map(|side| Owned::retain(py, side)));
+    let is_foreign = |term: &Owned| {
+        state::with(py, |state| {
+            let view = state.arena.view(term);
+            matches!(state.attached(view), Some(state::Attached::Origin(_)))
+                || crate::onnx::is_term(py, view)
+        })
+    };
     let mut exporter = Exporter::new(py);
+    let mut export = |term: &Owned| exporter.export(Owned::retain(py, term));
+    let around = (trail.chunks_exact(2).filter(|pair| pair.iter().all(is_foreign)))
+        .map(|pair| Ok((export(&pair[0])?, export(&pair[1])?)))
+        .collect::<PyResult<Vec<_>>>()?;
+    trail.extend(sides.iter().map(|side| Owned::retain(py, side)));
     let [left, right] = sides.map(|side| exporter.export(side));
     let found = hooks::call(py, "make_mismatch", (path.to_string(), left?, right?, kind, element))?;
     let found =

@@ -2,7 +2,6 @@
 
 mod allocator;
 mod collector;
-mod dataflow;
 mod errors;
 mod export;
 mod field;
@@ -16,6 +15,7 @@ mod maps;
 mod mlir;
 mod node;
 mod object;
+mod onnx;
 mod passes;
 mod pickle;
 mod read;
@@ -34,8 +34,6 @@ mod _core {
     use super::*;
 
     #[pymodule_export]
-    use dataflow::dataflow_cse;
-    #[pymodule_export]
     use field::FieldReader;
     #[pymodule_export]
     use functions::{
@@ -51,6 +49,8 @@ mod _core {
     use maps::{MapTable, SetTable, Table};
     #[pymodule_export]
     use node::{define_node, replace};
+    #[pymodule_export]
+    use onnx::{OnnxGraphs, OnnxTerm, OnnxWeight};
     #[pymodule_export]
     use passes::{Merges, Program, partition, share};
     #[pymodule_export]

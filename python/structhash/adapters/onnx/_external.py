@@ -1,15 +1,15 @@
 """Finds and maps the files that hold external tensors."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
 from numpy.typing import NDArray
 
-from structhash._core import map_file
+from structhash._core import OnnxWeight, map_file
 from structhash._errors import UnreadableError
-from structhash.adapters.onnx._weights import Weight
+from structhash.adapters.onnx._frontend import Fetched
 
 
 class Folder:
@@ -30,18 +30,18 @@ class Folder:
         self,
         label: str,
         data_type: int,
-        shape: Iterable[int],
+        shape: Sequence[int],
         location: str,
         offset: int | None,
         length: int | None,
-    ) -> Weight:
-        """Return a tensor over its file, having checked that all of it is there."""
+    ) -> tuple[OnnxWeight, NDArray[np.uint8]]:
+        """Return a tensor over its file, and its bytes, having checked that all are there."""
         stored = np.empty(0, np.uint8)
-        weight = Weight(label, data_type, shape, lambda: stored)
+        weight = OnnxWeight(label, data_type, shape, lambda: Fetched(stored))
         if location not in self._mapped:
             self._mapped[location] = self._map(location, label)
         if length:
-            weight.require(length, weight.nbytes, "bytes")
+            weight.require_bytes(length)
         file, start = self._mapped[location], offset or 0
         if start < 0 or start + weight.nbytes > file.size:
             raise UnreadableError(
@@ -49,7 +49,7 @@ class Folder:
                 f"{start} to {start + weight.nbytes}; copy or download that file again"
             )
         stored = file[start : start + weight.nbytes]
-        return weight
+        return weight, stored
 
     def _map(self, location: str, label: str) -> NDArray[np.uint8]:
         path = self._path / location

@@ -9,18 +9,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, TypeAlias
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
 
 from structhash._atomic import creating, replacing
 from structhash._core import map_file
 from structhash.adapters.onnx import _wire
-from structhash.adapters.onnx._protos import Protos
+from structhash.adapters.onnx._protos import External, Protos
+from structhash.adapters.onnx._reader import Reader
 from structhash.adapters.onnx._roots import ModelFile, read_model
-from structhash.adapters.onnx._weights import Weight
 
 Progress: TypeAlias = Callable[[int, int], object]
-_External: TypeAlias = list[tuple[onnx.TensorProto, Weight]]
 
 _LFS_POINTER = b"version https://git-lfs"
 _IR_VERSION_TAG = b"\x08"
@@ -83,9 +84,24 @@ def save(
     """
     if not isinstance(model, ModelFile):
         raise TypeError("save takes a ModelFile; use onnx.save or onnx_ir.save for their models")
-    target, frontend = Path(path).absolute(), read_model(model)[0].frontend
+    return save_with(model, external_data(read_model(model)[0]), path, progress)
+
+
+def external_data(reader: Reader) -> tuple[External, set[Path]]:
+    """Return the external tensors of a `ModelFile` that has been read, and their files."""
+    frontend = reader.frontend
     assert isinstance(frontend, Protos) and frontend.folder is not None
-    inputs = frontend.folder.files
+    return frontend.external, frontend.folder.files
+
+
+def save_with(
+    model: ModelFile,
+    external: tuple[External, set[Path]],
+    path: str | os.PathLike[str],
+    progress: Progress | None,
+) -> list[Path]:
+    """`save`, for a model whose `external_data` is known."""
+    target, (tensors, inputs) = Path(path).absolute(), external
     if Path(os.path.realpath(target)) in inputs:
         raise ValueError(f"{path} holds the model's external data; choose another name")
     is_in_place = os.path.realpath(target) == os.path.realpath(model.path)
@@ -96,7 +112,7 @@ def save(
         if own_data.fullmatch(file.name) and _holds(target, _location(file), if_unreadable=False)
         if is_in_place or Path(os.path.realpath(file)) not in inputs
     ]
-    with _moved(frontend.external, target, progress) as data, replacing(target) as output:
+    with _moved(tensors, target, progress) as data, replacing(target) as output:
         left = (model._left_in_file.get(id(each)) for each in model.proto.graph.initializer)
         taken = [each and each[1] for each in left]
         output.writelines(_wire.put_back(model.proto.SerializeToString(), taken))
@@ -109,7 +125,7 @@ def save(
 
 
 @contextlib.contextmanager
-def _moved(tensors: _External, target: Path, progress: Progress | None) -> Iterator[list[Path]]:
+def _moved(tensors: External, target: Path, progress: Progress | None) -> Iterator[list[Path]]:
     """Copy the tensors to a new file and point them at it, or if the block fails, undo both."""
     if not tensors:
         yield []
@@ -119,10 +135,10 @@ def _moved(tensors: _External, target: Path, progress: Progress | None) -> Itera
     data = next(name for name in names if not os.path.lexists(name) and not _mentions(target, name))
     before = [[(entry.key, entry.value) for entry in each.external_data] for each, _ in tensors]
     with creating(data, like=target) as file:
-        offsets = _write([weight for _, weight in tensors], file, progress)
+        offsets = _write([stored for _, stored in tensors], file, progress)
     try:
-        for (tensor, weight), offset in zip(tensors, offsets, strict=True):
-            place = {"location": data.name, "offset": offset, "length": weight.nbytes}
+        for (tensor, stored), offset in zip(tensors, offsets, strict=True):
+            place = {"location": data.name, "offset": offset, "length": stored.size}
             _point(tensor, [(key, str(value)) for key, value in place.items()])
         yield [data]
     except BaseException:
@@ -140,9 +156,8 @@ def _point(tensor: onnx.TensorProto, entries: list[tuple[str, str]]) -> None:
         tensor.external_data.add(key=key, value=value)
 
 
-def _write(weights: list[Weight], file: BinaryIO, progress: Progress | None) -> list[int]:
+def _write(stored: list[NDArray[np.uint8]], file: BinaryIO, progress: Progress | None) -> list[int]:
     """Return where each tensor was written. Those that shared their bytes still do."""
-    stored = [weight.elements()[0].reshape(-1).view("u1") for weight in weights]
     places = [(array.ctypes.data, array.size) for array in stored]
     distinct = dict(zip(places, stored, strict=True))
     offsets, done, total = {}, 0, sum(size for _, size in distinct)

@@ -1,19 +1,45 @@
-"""What differs between protobufs and `onnx_ir` objects: how parts are reached and changed."""
+"""What differs between protobufs and `onnx_ir` objects: how parts are listed and changed."""
 
-import dataclasses
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from structhash._errors import UnreadableError
-from structhash.adapters.onnx._terms import Function, Graph, Node, Sparse, Value
-from structhash.adapters.onnx._weights import Weight
+from numpy.typing import NDArray
 
-Key: TypeAlias = Hashable
-"""What a node refers to a value by. That of an empty slot is false."""
+from structhash._core import OnnxWeight
+from structhash._errors import UnreadableError
+
+Key: TypeAlias = Any
+"""What a node refers to a value by: a name, or an `onnx_ir` value."""
 FunctionId: TypeAlias = tuple[str, str, str]
 """A domain, a name and an overload."""
-NodeParts: TypeAlias = tuple[Sequence[Key], Collection[Any], Sequence[Any], int | None]
-"""Its inputs, its attributes, the protobufs of its devices, and the opset that it states."""
+
+# In each of these, `bytes` are a message as protobuf serializes it. That is quickest for one that
+# is small, and is taken only for one that holds no graph, type, sparse tensor or external data.
+ListedTensor: TypeAlias = bytes | OnnxWeight
+ListedSparse: TypeAlias = tuple[Sequence[int], ListedTensor, ListedTensor]
+"""Its shape, its indices and its values."""
+ListedAttribute: TypeAlias = bytes | tuple[str, int, Any]
+"""Its name, its type, and its integers, listed tensors, graphs or spelled types. A reference to a
+function's attribute is spelled too, and has no type."""
+ListedNode: TypeAlias = (
+    bytes
+    | tuple[
+        Sequence[Key], Sequence[Key], str, str, str, str | None, Iterable[Any], object, int | None
+    ]
+)
+"""Its outputs, inputs, operator, domain, overload, name and listed attributes, whether it has
+devices, and the opset that it states."""
+
+
+class Fetched(NamedTuple):
+    """The data of an `OnnxWeight`."""
+
+    raw: bytes | NDArray[Any] | None
+    """As `raw_data` holds it, or an array of its elements."""
+    typed: bytes = b""
+    """A serialized tensor, if it has floats or strings in typed fields."""
+    integers: Sequence[tuple[str, NDArray[Any]]] = ()
+    """Each field of integers that it has, with their little-endian bytes."""
 
 
 class Header(NamedTuple):
@@ -29,26 +55,36 @@ class Parts(NamedTuple):
 
     inputs: list[tuple[Key, str]]
     outputs: list[tuple[Key, str]]
-    initializers: list[tuple[Key, Weight | Sparse]]
-    nodes: Sequence[Any]
+    initializers: list[tuple[Key, ListedTensor | ListedSparse]]
+    nodes: list[Any]
+    listed: list[ListedNode]
     annotations: dict[str, dict[str, str]]
     type_of: Callable[[Key], str]
 
 
-@dataclasses.dataclass
-class Edits:
-    """A plan for some of a model's graphs. It is whole and safe before any of it is applied."""
+class Edits(NamedTuple):
+    """Changes to one graph. A body's are whole and safe before any of them is applied.
 
-    graphs: list[Graph] = dataclasses.field(default_factory=list)
-    """All that it may change."""
-    replaced: dict[Value, Value] = dataclasses.field(default_factory=dict)
-    """Values whose definitions go, and the values that their users get."""
-    heirs: dict[Value, Value] = dataclasses.field(default_factory=dict)
-    """Values that become a graph's output, and the replaced output whose name each takes."""
-    copies: set[Value] = dataclasses.field(default_factory=set)
-    """Replaced values that stay a graph's output, as an `Identity` of their replacement."""
-    removed: set[Node] = dataclasses.field(default_factory=set)
-    calls: dict[Node, Function] = dataclasses.field(default_factory=dict)
+    Where a graph's output is replaced, its name goes to an heir: the value that is kept for it, or
+    else a copy of that.
+    """
+
+    graph: Any
+    rewired: list[tuple[Any, int, Key]]
+    """A node, one of its inputs, and the value that is kept for that."""
+    renamed_inputs: list[tuple[Any, int, str]]
+    """A node, an input that is an heir once it is rewired, and the name that it takes."""
+    renamed_outputs: list[tuple[Any, int, str]]
+    copies: list[tuple[Any, Key, Key, str]]
+    """A removed node, its output that becomes an `Identity`, what that copies, and its new name."""
+    outputs: list[tuple[int, Key, Key]]
+    """A replaced output of the graph, by its position and as a value, and what is kept for it."""
+    removed: list[Any]
+    removed_graphs: list[Any]
+    """The subgraphs of the removed nodes."""
+    removed_initializers: list[str]
+    lost_names: list[str]
+    """The names that no value has afterwards."""
 
 
 class Frontend(Protocol):
@@ -57,15 +93,15 @@ class Frontend(Protocol):
         """Return what a function, or a graph on its own, imports."""
 
     def parts(self, source: Any) -> Parts: ...
-    def parameters(self, function: Any) -> tuple[Iterable[str], Sequence[Any]]:
+    def parameters(self, function: Any) -> tuple[list[str], list[ListedAttribute]]:
         """Return a function's attributes: the names of those with no default, and the rest."""
 
-    def outputs(self, node: Any) -> Sequence[Key]: ...
-    def node(self, source: Any) -> NodeParts: ...
-    def attribute(self, source: Any, read_graph: Callable[[Any], Graph]) -> object: ...
-    def weight(self, source: Any) -> Weight: ...
-    def label(self, key: Any) -> str: ...
-    def apply(self, edits: Edits) -> None: ...
+    def devices(self, node: Any) -> tuple[tuple[bytes, ...], list[str]]:
+        """Return a node's device configurations, and the names of the values that they mention."""
+
+    def weight(self, source: Any) -> OnnxWeight: ...
+    def apply(self, edits: list[Edits]) -> None: ...
+    def redirect(self, call: Any, function: FunctionId) -> None: ...
     def remove_functions(self, model: Any, keys: set[FunctionId]) -> None: ...
 
 

@@ -1,43 +1,29 @@
-"""The protobuf messages that hold no graph: types, plain attributes and embedded tensors."""
+"""The protobuf messages that hold no graph and no tensor, and the fields that are known."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
 import onnx
 from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
-from numpy.typing import NDArray
 
 from structhash._errors import UnreadableError
 from structhash.adapters.onnx._frontend import plain_domain
-from structhash.adapters.onnx._weights import BITS, dtype_of, strings, type_name
+from structhash.adapters.onnx._weights import type_name
 
 _T = TypeVar("_T")
 _K = TypeVar("_K")
 _M = TypeVar("_M", bound=Message)
 
+UNDECLARED = "undeclared"
 KINDS = {number: name for name, number in onnx.AttributeProto.AttributeType.items()}
-_FIELDS = {
+FIELDS = {
     **{"FLOAT": "f", "INT": "i", "STRING": "s", "TENSOR": "t", "GRAPH": "g", "TYPE_PROTO": "tp"},
     **{kind: kind.lower() for kind in KINDS.values() if kind.startswith("SPARSE")},
     **{kind: kind.lower() for kind in KINDS.values() if kind.endswith("S")},
 }
 _BESIDES_THE_VALUE = frozenset({"name", "type", "doc_string", "ref_attr_name"})
-_TYPED_FIELDS = {
-    "float_data": "<f4",
-    "double_data": "<f8",
-    "int32_data": "<i4",
-    "int64_data": "<i8",
-    "uint64_data": "<u8",
-    "string_data": "O",
-}
-_FIELD_OF_TYPE = {
-    **dict.fromkeys(("float", "complex64"), "float_data"),
-    **dict.fromkeys(("double", "complex128"), "double_data"),
-    **dict.fromkeys(("uint32", "uint64"), "uint64_data"),
-    **{"int64": "int64_data", "string": "string_data"},
-}
 _KNOWN_FIELDS: dict[type[Message], set[int]] = {
     onnx.ModelProto: {*range(1, 9), 14, 20, 25, 26},
     onnx.OperatorSetIdProto: {1, 2},
@@ -84,6 +70,18 @@ def whole(message: _M) -> _M:
     return message
 
 
+def whole_tensor(tensor: onnx.TensorProto) -> onnx.TensorProto:
+    if whole(tensor).HasField("segment"):
+        raise UnreadableError(f"the tensor {tensor.name!r} is only a segment; store it whole")
+    return tensor
+
+
+def explain_refusal(kind: str, serialized: bytes) -> None:
+    """Raise the error for a message with a field that the extension module cannot read."""
+    message = getattr(onnx, kind).FromString(serialized)
+    (whole_tensor if isinstance(message, onnx.TensorProto) else whole)(message)
+
+
 def unique(pairs: Iterable[tuple[_K, _T]], what: str) -> dict[_K, _T]:
     table: dict[_K, _T] = {}
     for key, value in pairs:
@@ -94,17 +92,28 @@ def unique(pairs: Iterable[tuple[_K, _T]], what: str) -> dict[_K, _T]:
 
 
 def opset_table(imports: Iterable[tuple[str, int]]) -> dict[str, int]:
-    distinct = {(plain_domain(domain), version) for domain, version in imports}
+    distinct = dict.fromkeys((plain_domain(domain), version) for domain, version in imports)
     return unique(distinct, "the opset of the domain")
 
 
 def type_text(declared: onnx.TypeProto) -> str:
     """Spell a type, so that no two are spelled alike. Part of the fingerprint format."""
+    if declared.HasField("tensor_type"):
+        return _tensor_type_text(declared.SerializeToString())
+    return _type_text(declared)
+
+
+@functools.lru_cache(maxsize=1024)
+def _tensor_type_text(serialized: bytes) -> str:
+    return _type_text(onnx.TypeProto.FromString(serialized))
+
+
+def _type_text(declared: onnx.TypeProto) -> str:
     which = whole(declared).WhichOneof("value")
     inner: Any = which and whole(getattr(declared, which))
     match which:
         case None:
-            text = "undeclared"
+            text = UNDECLARED
         case "tensor_type" | "sparse_tensor_type":
             element = type_name(inner.elem_type) if inner.elem_type else "undeclared"
             text = f"{which.removesuffix('_type')}({element})"
@@ -130,7 +139,7 @@ def _dimension_text(dimension: onnx.TensorShapeProto.Dimension) -> str:
 def attribute_field(attribute: onnx.AttributeProto) -> tuple[str, Any]:
     """Return an attribute's kind, and the field that holds its value."""
     kind = KINDS[whole(attribute).type]
-    name = _FIELDS.get(kind)
+    name = FIELDS.get(kind)
     if name is None:
         raise UnreadableError(f"the attribute {attribute.name!r} states no type; set its `type`")
     # A tensor or a graph is listed by reference, so this copies little.
@@ -143,80 +152,16 @@ def attribute_field(attribute: onnx.AttributeProto) -> tuple[str, Any]:
     return kind, getattr(attribute, name)
 
 
-def plain_value(attribute: onnx.AttributeProto, kind: str, stored: Any) -> object:
-    """Return the value of an attribute that holds no tensor and no graph."""
-    match kind:
-        case "INT" | "STRING":
-            return stored
-        case "INTS" | "STRINGS":
-            return tuple(stored[:])
-        case "FLOAT" if stored == stored:
-            return stored
-        case "FLOAT":
-            return _nan_text(_exact_floats(attribute, "f", [stored])[0])
-        case "FLOATS":
-            exact = _exact_floats(attribute, "floats", stored)
-            return tuple(float(each) if each == each else _nan_text(each) for each in exact)
-        case "TYPE_PROTO":
-            return f"type {type_text(stored)}"
-        case "TYPE_PROTOS":
-            return tuple(f"type {type_text(each)}" for each in stored)
-    raise UnreadableError(f"cannot read an attribute of type {kind}; upgrade structhash")
+def reference(attribute: Any) -> tuple[str, int, str]:
+    """List an attribute that stands for one of its function's."""
+    spelled = f"{KINDS[attribute.type]} @{attribute.ref_attr_name!a}"
+    return attribute.name, onnx.AttributeProto.UNDEFINED, spelled
 
 
-def _exact_floats(message: Any, name: str, stored: Any) -> NDArray[np.float32]:
-    """Return a field's floats. A signalling NaN would not survive becoming a Python float."""
-    floats = np.asarray(stored, "<f4")
-    if not np.isnan(floats).any():
-        return floats
-    alone = type(message)()
-    alone.CopyFrom(message)
-    for described, _ in message.ListFields():
-        if described.name != name:
-            alone.ClearField(described.name)
-    # They come last. An attribute has a tag of one byte before each.
-    stride, serialized = 4 if name == "float_data" else 5, alone.SerializeToString()
-    start = len(serialized) - 4 - stride * (floats.size - 1)
-    return np.ndarray(floats.shape, "<f4", serialized, start, (stride,))
+def serialized(messages: Sequence[Any]) -> tuple[bytes, ...]:
+    return tuple(message.SerializeToString(deterministic=True) for message in messages)
 
 
-def _nan_text(nan: np.float32) -> str:
-    return f"nan {int(nan.view(np.uint32)):#010x}"
-
-
-def embedded(tensor: onnx.TensorProto, raw: memoryview | None) -> bytes | NDArray[Any]:
-    """Return a tensor's data as `raw_data` would hold it, or an array of its strings.
-
-    `raw` is its `raw_data`, if that was left in the file.
-    """
-    name = type_name(tensor.data_type)
-    fields = {described.name: value for described, value in tensor.ListFields()}
-    if "raw_data" in fields and name != "string" and fields.keys().isdisjoint(_TYPED_FIELDS):
-        return fields["raw_data"] if raw is None else np.frombuffer(raw, np.uint8)
-    expected = _FIELD_OF_TYPE.get(name, "int32_data")
-    used = [field for field in _TYPED_FIELDS if field in fields]
-    if (has_raw := bool(raw or fields.get("raw_data"))) or used not in ([], [expected]):
-        found = " and ".join(["raw_data"] * has_raw + used)
-        raise UnreadableError(
-            f"the {name} tensor {tensor.name!r} has {found}; keep its data in {expected} alone"
-        )
-    if name == "string":
-        return strings(tensor.string_data)
-    if expected == "float_data":
-        return _exact_floats(tensor, expected, tensor.float_data).tobytes()
-    array = np.asarray(getattr(tensor, expected), _TYPED_FIELDS[expected])
-    if array.dtype.kind == "f" or array.itemsize == dtype_of(name).itemsize:
-        return array.tobytes()
-    # An integer holds one narrow element, or one byte of packed ones.
-    bits = 1 if name == "bool" else 6 if BITS.get(name) == 6 else 8 * dtype_of(name).itemsize
-    least = -(1 << bits - 1) if bits >= 8 else 0
-    if array.size and not least <= int(array.min()) <= int(array.max()) < 1 << bits:
-        raise UnreadableError(
-            f"the tensor {tensor.name!r} has numbers in {expected} that are no {name}; "
-            "export the model again"
-        )
-    narrow = array.astype(f"<u{dtype_of(name).itemsize}")
-    if bits == 6:
-        spread = np.unpackbits(narrow[:, None], axis=1, count=6, bitorder="little")
-        narrow = np.packbits(spread, bitorder="little")
-    return narrow.tobytes()
+def node_devices(devices: Sequence[Any]) -> tuple[tuple[bytes, ...], list[str]]:
+    mentioned = [spec.tensor_name for device in devices for spec in device.sharding_spec]
+    return serialized(devices), mentioned

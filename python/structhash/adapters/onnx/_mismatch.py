@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from structhash._mismatch import Mismatch, Surroundings, restaters, show_apart
+from structhash._tensor import Tensor
 from structhash.adapters.onnx import _terms
 from structhash.adapters.onnx._terms import (
     Function,
@@ -22,7 +23,7 @@ from structhash.adapters.onnx._terms import (
     Sparse,
     Value,
 )
-from structhash.adapters.onnx._weights import BITS, Weight, dtype_of
+from structhash.adapters.onnx._weights import BITS, dtype_of, name_of
 
 _SHOWN = 200
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -92,6 +93,8 @@ def _restate(mismatch: Mismatch, around: Surroundings) -> ModelMismatch:
         key = _key(subscript)
         places += _place(pair, field, key, names)
     sides = [getattr(term, field) for term in pair]
+    if field == "unused_functions":  # The model has only what stands for them.
+        sides = [mismatch.left, mismatch.right]
     whole, item = _SUBJECTS.get((type(pair[0]), field), (mismatch.reason, ""))
     reason, index, elements = whole, mismatch.index, mismatch.elements
     if item and key is not None:
@@ -103,7 +106,7 @@ def _restate(mismatch: Mismatch, around: Surroundings) -> ModelMismatch:
         shown = _show_nodes(*sides)
     elif isinstance(pair[0], Packed | Sparse) and elements is None:
         reason, shown = "the types or shapes differ", [_show(term) for term in pair]
-    elif elements is None and all(isinstance(side, Weight) for side in sides):
+    elif elements is None and all(isinstance(side, Tensor | np.ndarray | Packed) for side in sides):
         reason = "the types or shapes differ"
     if index is not None and elements is not None:
         if isinstance(pair[0], Packed):
@@ -160,7 +163,7 @@ def _both(left: str, right: str) -> str:
 
 
 def _node_name(node: Node) -> str:
-    return node.label or node.result_label()
+    return node.label or next((value.label for value in node.outputs if value is not None), "")
 
 
 def _operator(node: Node) -> str:
@@ -196,8 +199,12 @@ def _show(value: Any) -> str:
             text = f"a graph of {len(value.nodes)} nodes"
         case Packed():
             text = f"{value.type}{list(value.shape)}"
+        case Tensor() | np.ndarray():
+            text = f"{name_of(value.dtype)}{list(value.shape)}"
         case Sparse():
-            text = f"sparse {list(value.shape)} with {value.values} at {value.indices}"
+            text = (
+                f"sparse {list(value.shape)} with {_show(value.values)} at {_show(value.indices)}"
+            )
         case dict():
             text = ", ".join(f"{key!r}: {_show(item)}" for key, item in value.items()) or "none"
         case list() | tuple():

@@ -1,6 +1,7 @@
 """Reads and edits `onnx_ir` objects."""
 
-from collections.abc import Callable, Iterable, Sequence
+import itertools
+import operator
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +11,25 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 from onnx_ir import serde
 
+from structhash._core import OnnxWeight
 from structhash._errors import UnreadableError
 from structhash.adapters.onnx import _messages
 from structhash.adapters.onnx._external import Folder
 from structhash.adapters.onnx._frontend import (
     Edits,
+    Fetched,
     FunctionId,
     Header,
-    Key,
-    NodeParts,
+    ListedAttribute,
+    ListedNode,
+    ListedTensor,
     Parts,
     function_id,
 )
 from structhash.adapters.onnx._protos import Protos
-from structhash.adapters.onnx._terms import Graph
-from structhash.adapters.onnx._weights import BITS, Weight, dtype_of, strings, type_name
+from structhash.adapters.onnx._weights import BITS, dtype_of, type_name
 
+_AS_THEY_ARE = {ir.AttributeType[kind] for kind in ("INT", "INTS", "GRAPH", "GRAPHS")}
 _ANNOTATION = "quant_parameter_tensor_names"
 
 
@@ -44,65 +48,79 @@ class Objects:
         return _messages.opset_table(source.opset_imports.items())
 
     def parts(self, source: Any) -> Parts:
-        is_function = isinstance(source, ir.Function)
-        inputs, outputs = (
-            [(value, _type_text(None if is_function else value)) for value in values]
-            for values in (source.inputs, source.outputs)
-        )
         nodes = list(source)
-        if is_function:
-            return Parts([*inputs], [*outputs], [], nodes, {}, _type_text)
-        stored = list(source.initializers.values())
+        listed = [*map(self._node, nodes)]
+        if not hasattr(source, "initializers"):  # It is a function.
+            inputs = [(value, _messages.UNDECLARED) for value in source.inputs[:]]
+            outputs = [(value, _messages.UNDECLARED) for value in source.outputs[:]]
+            return Parts(inputs, outputs, [], nodes, listed, {}, _type_text)
+        inputs, stored = source.inputs[:], list(source.initializers.values())
         for value in stored:
             if value.const_value is None:
                 raise UnreadableError(f"the initializer {value.name!r} has no const_value; set it")
-        values = [*source.inputs, *stored, *[value for node in nodes for value in node.outputs]]
+        made = itertools.chain.from_iterable(map(operator.itemgetter(0), listed))
         # `meta` would make a table for each value that has none.
-        annotated = [v for v in values if v._metadata and v._metadata.get(_ANNOTATION)]
+        annotated = [
+            value
+            for value in (*inputs, *stored, *made)
+            if value._metadata and value._metadata.get(_ANNOTATION)
+        ]
         return Parts(
-            [*inputs],
-            [*outputs],
-            [(value, self.weight(value.const_value)) for value in stored],
+            [(value, _type_text(value)) for value in inputs],
+            [(value, _type_text(value)) for value in source.outputs[:]],
+            [(value, self._tensor(value.const_value)) for value in stored],
             nodes,
+            listed,
             {value.name: dict(value.meta[_ANNOTATION]) for value in annotated},
             _type_text,
         )
 
-    def parameters(self, function: ir.Function) -> tuple[Iterable[str], Sequence[Any]]:
+    def parameters(self, function: ir.Function) -> tuple[list[str], list[ListedAttribute]]:
         attributes = function.attributes.values()
         required = [each.name for each in attributes if each.value is None]
-        return required, [each for each in attributes if each.value is not None]
+        return required, [self._attribute(each) for each in attributes if each.value is not None]
 
-    def outputs(self, node: ir.Node) -> Sequence[Key]:
-        return [None if value.name == "" and not value.uses() else value for value in node.outputs]
+    def devices(self, node: ir.Node) -> tuple[tuple[bytes, ...], list[str]]:
+        devices = map(serde.serialize_node_device_configuration, node.device_configurations)
+        return _messages.node_devices(list(devices))
 
-    def node(self, source: ir.Node) -> NodeParts:
-        stored = source.device_configurations
-        devices = stored and list(map(serde.serialize_node_device_configuration, stored))
-        return source.inputs, source.attributes.data.values(), devices, source.version
+    def _node(self, node: ir.Node) -> ListedNode:
+        attributes = node.attributes.data
+        return (
+            node.outputs,
+            node.inputs,
+            node.op_type,
+            node.domain,
+            node.overload,
+            node.name,
+            [*map(self._attribute, attributes.values())] if attributes else (),
+            node.device_configurations,
+            node.version,
+        )
 
-    def attribute(self, source: ir.Attr, read_graph: Callable[[Any], Graph]) -> object:
-        match _messages.KINDS[source.type]:
+    def _attribute(self, source: ir.Attr) -> ListedAttribute:
+        if source.ref_attr_name:
+            return _messages.reference(source)
+        if (kind := source.type) in _AS_THEY_ARE:
+            return source.name, kind, source.value
+        match _messages.KINDS[kind]:
             case "TENSOR":
-                return self.weight(source.value)
-            case "INT" if type(source.value) is int:
-                return source.value
-            case "INTS" if set(map(type, source.value)) <= {int}:
-                return tuple(source.value)
+                return source.name, kind, self._tensor(source.value)
             case "TENSORS":
-                return tuple(map(self.weight, source.value))
-            case "GRAPH":
-                return read_graph(source.value)
-            case "GRAPHS":
-                return tuple(map(read_graph, source.value))
-        return self._protos.attribute(serde.serialize_attribute(source), read_graph)
+                return source.name, kind, [*map(self._tensor, source.value)]
+        return self._protos.attribute(serde.serialize_attribute(source))
 
-    def weight(self, source: Any) -> Weight:
+    def _tensor(self, source: Any) -> ListedTensor:
+        if type(source) is serde.TensorProtoTensor:
+            return self._protos.tensor(source.raw)
+        return self.weight(source)
+
+    def weight(self, source: Any) -> OnnxWeight:
         if isinstance(source, serde.TensorProtoTensor):
             return self._protos.weight(source.raw)
         described = source.name or "", int(source.dtype), source.shape.numpy()
         if not isinstance(source, ir.ExternalTensor):
-            return Weight(*described, lambda: _elements(source))
+            return OnnxWeight(*described, lambda: _fetch(source))
         if not source.valid():
             raise UnreadableError(
                 f"the file of the tensor {source.name!r} was overwritten; load the model again"
@@ -110,18 +128,16 @@ class Objects:
         if source.base_dir not in self._folders:
             self._folders[source.base_dir] = Folder(Path(source.base_dir))
         place = str(source.location), source.offset, source.length
-        return self._folders[source.base_dir].weight(*described, *place)
+        return self._folders[source.base_dir].weight(*described, *place)[0]
 
-    def label(self, key: ir.Value) -> str:
-        return key.name or ""
+    def apply(self, edits: list[Edits]) -> None:
+        for each in edits:
+            _rewire(each)
+        for each in edits:
+            _remove(each)
 
-    def apply(self, edits: Edits) -> None:
-        for graph in edits.graphs:
-            _rewire(graph, edits)
-        for graph in edits.graphs:
-            _remove(graph, edits)
-        for call, function in edits.calls.items():
-            call.source.op_type, call.source.overload = function.name
+    def redirect(self, call: ir.Node, function: FunctionId) -> None:
+        _, call.op_type, call.overload = function
 
     def remove_functions(self, model: ir.Model, keys: set[FunctionId]) -> None:
         for key, stored in list(model.functions.items()):
@@ -130,19 +146,26 @@ class Objects:
 
 
 def _type_text(value: Any) -> str:
+    if value.type is None:
+        return _messages.UNDECLARED
     declared = onnx.TypeProto()
-    if value is not None and value.type is not None:
-        serde.serialize_type_into(declared, value.type)
-        if value.shape is not None:
-            serde.serialize_shape_into(declared, value.shape)
+    serde.serialize_type_into(declared, value.type)
+    if value.shape is not None:
+        serde.serialize_shape_into(declared, value.shape)
     return _messages.type_text(declared)
 
 
-def _elements(tensor: Any) -> bytes | NDArray[Any]:
+def _fetch(tensor: Any) -> Fetched:
     name = type_name(tensor.dtype)
-    if name == "string":
-        is_listed = isinstance(tensor, ir.StringTensor)
-        return strings(tensor.string_data() if is_listed else tensor.numpy().ravel().tolist())
+    if name != "string":
+        return Fetched(_elements(tensor, name))
+    is_listed = isinstance(tensor, ir.StringTensor)
+    items = tensor.string_data() if is_listed else tensor.numpy().ravel().tolist()
+    strings = [item.encode() if isinstance(item, str) else bytes(item) for item in items]
+    return Fetched(None, onnx.TensorProto(string_data=strings).SerializeToString())
+
+
+def _elements(tensor: Any, name: str) -> bytes | NDArray[Any]:
     if isinstance(tensor, ir.PackedTensor):
         return tensor.numpy_packed()
     if name not in BITS:
@@ -154,46 +177,33 @@ def _elements(tensor: Any) -> bytes | NDArray[Any]:
     return bytes(tensor.tobytes())
 
 
-def _rewire(graph: Graph, edits: Edits) -> None:
-    replaced = edits.replaced.keys()
-    for node in graph.listed:
-        if node not in edits.removed and not replaced.isdisjoint(node.inputs):
-            for slot, value in enumerate(node.inputs):
-                if value in replaced:
-                    node.source.replace_input_with(slot, edits.replaced[value].source)
-    successors = {}
-    outputs = {output.value for output in graph.outputs}
-    for node in (node for node in graph.listed if not outputs.isdisjoint(node.outputs)):
-        for value in (v for v in node.outputs if v in outputs and v in edits.replaced):
-            successor = kept = edits.replaced[value].source
-            if value in edits.copies:
-                copy = ir.node("Identity", [kept], outputs=[ir.Value(name=value.label)])
-                graph.source.insert_before(node.source, copy)
-                successor = copy.outputs[0]
-            successors[value] = successor
-    for slot, output in enumerate(graph.outputs):
-        if (new := successors.get(output.value)) is not None:
-            old = output.value.source
-            new.name, new.doc_string = old.name, old.doc_string
-            new.type, new.shape = old.type, old.shape
-            new.metadata_props.clear()
-            new.metadata_props.update(old.metadata_props)
-            graph.source.outputs[slot] = new
+def _rewire(edits: Edits) -> None:
+    for node, slot, kept in edits.rewired:
+        node.replace_input_with(slot, kept)
+    copies: dict[Any, Any] = {}
+    for node, old, kept, _ in edits.copies:
+        copy = ir.node("Identity", [kept], outputs=[ir.Value(name=old.name or "")])
+        edits.graph.insert_before(node, copy)
+        copies[old] = copy.outputs[0]
+    for slot, old, kept in edits.outputs:
+        heir: Any = copies.get(old, kept)
+        heir.name, heir.doc_string = old.name, old.doc_string
+        heir.type, heir.shape = old.type, old.shape
+        heir.metadata_props.clear()
+        heir.metadata_props.update(old.metadata_props)
+        edits.graph.outputs[slot] = heir
 
 
-def _remove(graph: Graph, edits: Edits) -> None:
-    removed = [node for node in graph.listed if node in edits.removed]
-    for node in removed:
-        # Values know their users, those inside a subgraph too.
-        if node.inputs:
-            _detach(node.source)
-        for inner in node.graphs:
-            for user in inner.source.all_nodes():
-                _detach(user)
-    graph.source.remove([node.source for node in removed])
-    for initializer in graph.initializers:
-        if initializer.value in edits.replaced:
-            del graph.source.initializers[initializer.value.label]
+def _remove(edits: Edits) -> None:
+    # Values know their users, those inside a subgraph too.
+    for node in edits.removed:
+        _detach(node)
+    for inner in edits.removed_graphs:
+        for node in inner.all_nodes():
+            _detach(node)
+    edits.graph.remove(edits.removed)
+    for name in edits.removed_initializers:
+        del edits.graph.initializers[name]
 
 
 def _detach(node: ir.Node) -> None:

@@ -1,35 +1,54 @@
 """Reads and edits protobufs directly.
 
-Going through `onnx_ir` would drop sparse initializers and make zeros of missing data.
+Going through `onnx_ir` would drop sparse initializers and make zeros of missing data. Repeated
+fields are sliced, since that costs far less than iterating over them.
 """
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 import onnx
+from numpy.typing import NDArray
 
+from structhash._core import OnnxWeight
 from structhash._errors import UnreadableError
-from structhash.adapters.onnx import _messages
+from structhash.adapters.onnx import _messages, _proto_edits
 from structhash.adapters.onnx._external import Folder
 from structhash.adapters.onnx._frontend import (
     Edits,
+    Fetched,
     FunctionId,
     Header,
     Key,
-    NodeParts,
+    ListedAttribute,
+    ListedNode,
+    ListedSparse,
+    ListedTensor,
     Parts,
     function_id,
-    text,
 )
-from structhash.adapters.onnx._messages import type_text, unique, whole
-from structhash.adapters.onnx._terms import Graph, Sparse, Value
-from structhash.adapters.onnx._weights import Weight
+from structhash.adapters.onnx._messages import FIELDS, KINDS, UNDECLARED, type_text, unique, whole
 
+External: TypeAlias = list[tuple[onnx.TensorProto, NDArray[np.uint8]]]
+"""Tensors, and the bytes in their files."""
 LeftInFile: TypeAlias = dict[int, tuple[onnx.TensorProto, memoryview]]
 """Tensors and the `raw_data` that was not parsed, by each tensor's `id`."""
 
-_UNDECLARED = onnx.TypeProto()
+_SERIALIZED_ELEMENTS = 1024
+"""Up to this size, copying a tensor costs less than asking protobuf for each of its fields."""
+_INTEGER_FIELDS = {"int32_data": "<i4", "int64_data": "<i8", "uint64_data": "<u8"}
+_ATTRIBUTE = onnx.AttributeProto.DESCRIPTOR.fields_by_name
+_NAME, _TYPE, _TENSOR = (_ATTRIBUTE[name] for name in ("name", "type", "t"))
+_LIGHT_FIELDS = {
+    number: _ATTRIBUTE[FIELDS[kind]]
+    for number, kind in KINDS.items()
+    if kind == "TENSOR" or kind.removesuffix("S") in ("FLOAT", "INT", "STRING")
+}
+"""The field of each type of attribute that may be serialized."""
+_serialize_node = onnx.NodeProto.SerializeToString
 
 
 class Protos:
@@ -40,7 +59,7 @@ class Protos:
     ) -> None:
         self.folder = folder
         self.left_in_file = left_in_file or {}
-        self.external: list[tuple[onnx.TensorProto, Weight]] = []
+        self.external: External = []
 
     def header(self, model: onnx.ModelProto) -> Header:
         if not whole(model).HasField("graph"):
@@ -52,76 +71,80 @@ class Protos:
         return Header(self.opsets(model), model.functions, model.configuration)
 
     def opsets(self, source: Any) -> dict[str, int]:
-        imports = map(whole, getattr(source, "opset_import", ()))
-        return _messages.opset_table((opset.domain, opset.version) for opset in imports)
+        imports = map(whole, getattr(source, "opset_import", ())[:])
+        return _messages.opset_table([(opset.domain, opset.version) for opset in imports])
 
     def parts(self, source: onnx.GraphProto | onnx.FunctionProto) -> Parts:
-        @functools.cache
-        def declared() -> dict[Key, onnx.TypeProto]:
-            outputs = source.output if isinstance(source, onnx.GraphProto) else ()
-            return {info.name: info.type for info in (*source.value_info, *outputs)}
-
-        def type_of(key: Key) -> str:
-            return type_text(declared().get(key, _UNDECLARED))
-
-        whole(source)
+        nodes = whole(source).node[:]
+        listed, type_of = self._nodes(nodes), _Declarations(source).type_of
         if isinstance(source, onnx.FunctionProto):
-            inputs, outputs = (
-                [(name, type_text(_UNDECLARED)) for name in names]
-                for names in (source.input, source.output)
-            )
-            return Parts([*inputs], [*outputs], [], source.node, {}, type_of)
-        annotations = (
-            (each.tensor_name, {pair.key: pair.value for pair in each.quant_parameter_tensor_names})
-            for each in map(whole, source.quantization_annotation)
-        )
-        return Parts(
-            [(info.name, type_text(info.type)) for info in map(whole, source.input)],
-            [(info.name, type_text(info.type)) for info in map(whole, source.output)],
-            [
-                *((tensor.name, self.weight(tensor)) for tensor in source.initializer),
-                *((each.values.name, self.sparse(each)) for each in source.sparse_initializer),
-            ],
-            source.node,
-            unique(annotations, "the quantization annotation of"),
-            type_of,
-        )
+            inputs = [(name, UNDECLARED) for name in source.input[:]]
+            outputs = [(name, UNDECLARED) for name in source.output[:]]
+            return Parts(inputs, outputs, [], nodes, listed, {}, type_of)
+        inputs = [(whole(info).name, type_text(info.type)) for info in source.input[:]]
+        outputs = [(whole(info).name, type_text(info.type)) for info in source.output[:]]
+        initializers: list[tuple[Key, ListedTensor | ListedSparse]]
+        initializers = [(tensor.name, self.tensor(tensor)) for tensor in source.initializer[:]]
+        for sparse in source.sparse_initializer[:]:
+            initializers.append((sparse.values.name, self._sparse(sparse)))
+        annotated = map(_annotation, source.quantization_annotation[:])
+        annotations = unique(annotated, "the quantization annotation of")
+        return Parts(inputs, outputs, initializers, nodes, listed, annotations, type_of)
 
-    def parameters(self, function: onnx.FunctionProto) -> tuple[Iterable[str], Sequence[Any]]:
-        return function.attribute, function.attribute_proto
+    def parameters(self, function: onnx.FunctionProto) -> tuple[list[str], list[ListedAttribute]]:
+        return function.attribute[:], [*map(self.attribute, function.attribute_proto[:])]
 
-    def outputs(self, node: onnx.NodeProto) -> Sequence[Key]:
-        return node.output[:]
+    def devices(self, node: onnx.NodeProto) -> tuple[tuple[bytes, ...], list[str]]:
+        return _messages.node_devices(node.device_configurations)
 
-    def node(self, source: onnx.NodeProto) -> NodeParts:
-        return whole(source).input[:], source.attribute[:], source.device_configurations, None
+    def _nodes(self, nodes: list[onnx.NodeProto]) -> list[ListedNode]:
+        listed: list[ListedNode] = []
+        for node in nodes:
+            for attribute in attributes[:] if (attributes := node.attribute) else ():
+                if not _is_light(attribute):
+                    listed.append(self._taken_apart(node))
+                    break
+            else:
+                listed.append(_serialize_node(node))
+        return listed
 
-    def attribute(self, source: onnx.AttributeProto, read_graph: Callable[[Any], Graph]) -> object:
+    def _taken_apart(self, node: onnx.NodeProto) -> ListedNode:
+        head = node.op_type, node.domain, node.overload, node.name
+        listed = [*map(self.attribute, whole(node).attribute[:])]
+        return node.output[:], node.input[:], *head, listed, node.device_configurations, None
+
+    def attribute(self, source: onnx.AttributeProto) -> ListedAttribute:
+        if source.ref_attr_name:
+            return _messages.reference(source)
         kind, stored = _messages.attribute_field(source)
         read: Callable[[Any], object]
         match kind.removesuffix("S"):
             case "TENSOR":
-                read = self.weight
+                read = self.tensor
             case "SPARSE_TENSOR":
-                read = self.sparse
+                read = self._sparse
+            case "TYPE_PROTO":
+                read = _type_attribute
             case "GRAPH":
-                read = read_graph
+                return source.name, source.type, stored
             case _:
-                return _messages.plain_value(source, kind, stored)
-        return tuple(map(read, stored)) if kind.endswith("S") else read(stored)
+                return source.SerializeToString()
+        return source.name, source.type, [*map(read, stored)] if kind[-1] == "S" else read(stored)
 
-    def sparse(self, source: onnx.SparseTensorProto) -> Sparse:
-        shape = tuple(whole(source).dims)
-        return Sparse(shape, self.weight(source.indices), self.weight(source.values))
+    def _sparse(self, source: onnx.SparseTensorProto) -> ListedSparse:
+        return whole(source).dims[:], self.tensor(source.indices), self.tensor(source.values)
 
-    def weight(self, source: onnx.TensorProto) -> Weight:
-        name = whole(source).name
-        if source.HasField("segment"):
-            raise UnreadableError(f"the tensor {name!r} is only a segment; store it whole")
+    def tensor(self, source: onnx.TensorProto) -> ListedTensor:
+        if _is_small(source) and id(source) not in self.left_in_file:
+            return source.SerializeToString()
+        return self.weight(source)
+
+    def weight(self, source: onnx.TensorProto) -> OnnxWeight:
+        _messages.whole_tensor(source)
+        name, data_type, shape = source.name, source.data_type, source.dims[:]
         if source.data_location != onnx.TensorProto.EXTERNAL:
             _, raw = self.left_in_file.get(id(source), (source, None))
-            fetch = functools.partial(_messages.embedded, source, raw)
-            return Weight(name, source.data_type, source.dims[:], fetch)
+            return OnnxWeight(name, data_type, shape, functools.partial(_fetch, source, raw))
         entries = unique(((e.key, e.value) for e in source.external_data), "the external data key")
         location = entries.get("location", "")
         if self.folder is None:
@@ -135,63 +158,70 @@ class Protos:
             raise UnreadableError(
                 f"the tensor {name!r} has an offset or length that is no number: {entries}"
             ) from None
-        weight = self.folder.weight(name, source.data_type, source.dims, location, offset, length)
-        self.external.append((source, weight))
+        weight, stored = self.folder.weight(name, data_type, shape, location, offset, length)
+        self.external.append((source, stored))
         return weight
 
-    def label(self, key: str) -> str:
-        return text(key)
+    def apply(self, edits: list[Edits]) -> None:
+        for each in edits:
+            _proto_edits.apply(each)
 
-    def apply(self, edits: Edits) -> None:
-        for graph in edits.graphs:
-            _apply(graph, edits)
-        for call, function in edits.calls.items():
-            call.source.op_type = function.name[0]
-            if call.source.overload != function.name[1]:
-                call.source.overload = function.name[1]
+    def redirect(self, call: onnx.NodeProto, function: FunctionId) -> None:
+        _, call.op_type, overload = function
+        if call.overload != overload:
+            call.overload = overload
 
     def remove_functions(self, model: onnx.ModelProto, keys: set[FunctionId]) -> None:
-        _remove(model.functions, lambda function: function_id(function) in keys)
+        _proto_edits.remove(model.functions, lambda function: function_id(function) in keys)
 
 
-def _apply(graph: Graph, edits: Edits) -> None:
-    def name(value: Value) -> str:
-        value = edits.replaced.get(value, value)
-        return edits.heirs.get(value, value).label
+class _Declarations:
+    """The types that a graph declares for its values, which few graphs are asked for."""
 
-    source, stored = graph.source, graph.source.node[:]
-    places = {id(node): place for place, node in enumerate(stored)}
-    for node in graph.listed:
-        if node in edits.removed:
-            place = places.pop(id(node.source))
-            for value in (made for made in node.outputs if made in edits.copies):
-                copy = source.node.add(
-                    op_type="Identity", input=[name(value)], output=[value.label]
-                )
-                stored.append(copy)
-                places[id(copy)] = place
-            continue
-        for slot, used in enumerate(node.inputs):
-            if used in edits.replaced or used in edits.heirs:
-                node.source.input[slot] = name(used)
-        for slot, made in enumerate(node.outputs):
-            if made in edits.heirs:
-                node.source.output[slot] = name(made)
-    if len(places) < len(stored):
-        source.node.sort(key=lambda node: places.get(id(node), len(stored)))
-        del source.node[len(places) :]
+    def __init__(self, source: onnx.GraphProto | onnx.FunctionProto) -> None:
+        self._source = source
 
-    outputs = {output.value for output in graph.outputs}
-    values = [value for value in graph.values() if value not in outputs]
-    gone = {value.label for value in values if value in edits.replaced or value in edits.heirs}
-    _remove(source.value_info, lambda info: info.name in gone)
-    if graph.initializers:
-        _remove(source.initializer, lambda tensor: tensor.name in gone)
-        _remove(source.sparse_initializer, lambda sparse: sparse.values.name in gone)
+    @functools.cached_property
+    def _types(self) -> dict[Key, onnx.TypeProto]:
+        outputs = self._source.output if isinstance(self._source, onnx.GraphProto) else ()
+        return {info.name: info.type for info in (*self._source.value_info, *outputs)}
+
+    def type_of(self, key: Key) -> str:
+        return type_text(self._types[key]) if key in self._types else UNDECLARED
 
 
-def _remove(messages: Any, is_gone: Callable[[Any], bool]) -> None:
-    # Sorting moves only pointers, and one deletion keeps this linear.
-    if count := sum(map(is_gone, messages)):
-        messages.sort(key=is_gone)
-        del messages[-count:]
+def _annotation(stored: onnx.TensorAnnotation) -> tuple[str, dict[str, str]]:
+    parameters = whole(stored).quant_parameter_tensor_names
+    return stored.tensor_name, {pair.key: pair.value for pair in parameters}
+
+
+def _is_small(tensor: onnx.TensorProto) -> bool:
+    return math.prod(tensor.dims[:]) <= _SERIALIZED_ELEMENTS and not tensor.data_location
+
+
+def _is_light(attribute: onnx.AttributeProto) -> bool:
+    """Whether it has just a name, a type, and numbers, strings or a small tensor of that type.
+
+    Serializing any other might copy much, or recurse without a bound.
+    """
+    if len(fields := attribute.ListFields()) != 3:
+        return False
+    (first, _), (field, value), (last, kind) = fields
+    is_plain = first is _NAME and last is _TYPE and field is _LIGHT_FIELDS.get(kind)
+    return is_plain and (field is not _TENSOR or _is_small(value))
+
+
+def _type_attribute(declared: onnx.TypeProto) -> str:
+    return f"type {type_text(declared)}"
+
+
+def _fetch(tensor: onnx.TensorProto, left_in_file: memoryview | None) -> Fetched:
+    raw = tensor.raw_data if left_in_file is None else np.frombuffer(left_in_file, np.uint8)
+    # Only serializing keeps a signalling NaN for certain. It is slow for integers.
+    is_typed = tensor.float_data or tensor.double_data or tensor.string_data
+    integers = [
+        (field, np.asarray(stored, dtype).view(np.uint8))
+        for field, dtype in _INTEGER_FIELDS.items()
+        if (stored := getattr(tensor, field))
+    ]
+    return Fetched(raw, tensor.SerializeToString() if is_typed else b"", integers)

@@ -9,17 +9,17 @@ from typing import Any
 import onnx
 from google.protobuf.message import Message
 
+from structhash._core import OnnxTerm
 from structhash._errors import UnreadableError
 from structhash._instances import InstancePlan
 from structhash._names import give_name, qualified_name
 from structhash._registry import Roles
 from structhash.adapters.onnx._external import Folder
-from structhash.adapters.onnx._frontend import Frontend
-from structhash.adapters.onnx._order import put_in_order
+from structhash.adapters.onnx._frontend import Frontend, function_id
+from structhash.adapters.onnx._messages import serialized, whole
 from structhash.adapters.onnx._protos import LeftInFile, Protos
-from structhash.adapters.onnx._reader import Reader, serialized
-from structhash.adapters.onnx._terms import Graph, Main, Model
-from structhash.adapters.onnx._weights import Weight
+from structhash.adapters.onnx._reader import Reader
+from structhash.adapters.onnx._terms import Model, Sparse
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -76,8 +76,6 @@ def _kind(cls: type) -> str | None:
 
 
 def plan_for_class(cls: type) -> tuple[str, object] | None:
-    if cls is Weight:
-        return "deferred", Weight.content
     if cls is Root:
         return "instance", InstancePlan(Root, Roles(key=lambda root: root.term))
     if _kind(cls) is not None:
@@ -101,8 +99,8 @@ def frontend_of(root: Any) -> tuple[Frontend, Any]:
     return Objects(), root
 
 
-def read_model(root: Any) -> tuple[Reader, Any, Model]:
-    """Return the reader of a whole model, the object that it read, and its term, not in order."""
+def read_model(root: Any) -> tuple[Reader, Model]:
+    """Return the reader of a whole model, and its term, which it has yet to put in order."""
     if _kind(type(root)) != "model":
         raise TypeError(
             f"expected an ONNX model, not {qualified_name(type(root))}; pass a ModelProto, an "
@@ -111,25 +109,22 @@ def read_model(root: Any) -> tuple[Reader, Any, Model]:
     frontend, model = frontend_of(root)
     reader = Reader(frontend, model)
     assert reader.header is not None
-    main = _main(reader.read_graph(model.graph))
-    unused = sorted(reader.sources.keys() - reader.functions.keys())
+    reader.read_graph(model.graph)
+    functions = range(len(reader.functions))
+    unused = sorted((n for n in functions if n not in reader.calls), key=reader.keys.__getitem__)
     reader.read_functions(unused)
-    functions = [reader.functions[key] for key in unused]
-    devices = serialized(reader.header.devices)
-    return reader, model, Model(reader.header.opsets, main, functions, devices, model.ir_version)
-
-
-def translate_model(root: Any) -> tuple[Reader, Model]:
-    reader, _, term = read_model(root)
-    _put_in_order(reader)
-    return reader, term
+    opsets, _, devices = reader.header
+    terms = reader.main_term(), OnnxTerm(reader.graphs, unused)
+    return reader, Model(opsets, *terms, serialized(devices), model.ir_version)
 
 
 def translate(root: Any) -> object:
     model, part = (root.model, root.part) if isinstance(root, Within) else (None, root)
     kind = _kind(type(part))
     if model is None and kind == "model":
-        return translate_model(root)[1]
+        reader, term = read_model(root)
+        reader.put_in_order()
+        return term
     frontend, _ = frontend_of(part)
     if isinstance(root, Within):
         is_alike = type(frontend) is type((found := frontend_of(model))[0])
@@ -138,19 +133,15 @@ def translate(root: Any) -> object:
         frontend, model = found
     if kind == "tensor":
         return frontend.weight(part)
-    if isinstance(frontend, Protos) and kind == "sparse tensor":
-        return frontend.sparse(part)
-    reader = Reader(frontend, model)
-    term = reader.read_function(part) if kind == "function" else reader.read_graph(part)
-    _put_in_order(reader)
-    return _main(term) if isinstance(term, Graph) else term
-
-
-def _main(graph: Graph) -> Main:
-    inputs = tuple(each.value.label for each in graph.inputs)
-    return Main(inputs, tuple(each.value.label for each in graph.outputs), graph)
-
-
-def _put_in_order(reader: Reader) -> None:
-    for body in reader.bodies.values():
-        put_in_order(body.graphs)
+    if kind == "sparse tensor":
+        return Sparse(tuple(whole(part).dims), *map(frontend.weight, (part.indices, part.values)))
+    if kind == "graph":
+        reader = Reader(frontend, model)
+        reader.read_graph(part)
+        reader.put_in_order()
+        return reader.main_term()
+    reader = Reader(frontend, model, part)
+    function = reader.keys.index(function_id(part))
+    reader.read_functions([function])
+    reader.put_in_order()
+    return OnnxTerm(reader.graphs, function)

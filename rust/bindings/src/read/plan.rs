@@ -30,8 +30,7 @@ pub enum Plan {
     Symbol(Object),
     /// Stands for whatever this function returns.
     Translated(Object),
-    /// Likewise, and the function is told whether tensor content will be read.
-    Deferred(Object),
+    Onnx,
     Instance(Box<InstancePlan>),
     Mlir(&'static crate::mlir::Package),
 }
@@ -104,7 +103,7 @@ impl Plan {
                 "tvm" => Self::Tvm,
                 "symbol" => Self::Symbol((&detail).into()),
                 "translated" => Self::Translated((&detail).into()),
-                "deferred" => Self::Deferred((&detail).into()),
+                "onnx" => Self::Onnx,
                 "instance" => Self::Instance(Box::new(InstancePlan::new(&detail)?)),
                 "mlir" => Self::Mlir(crate::mlir::Package::of(&detail)?),
                 _ => return Err(PyTypeError::new_err(format!("unknown plan {how:?}"))),

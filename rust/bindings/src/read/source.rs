@@ -334,9 +334,11 @@ impl Source for Objects<'_> {
                 children.push(child(&translate.bind(py).call1((object,))?));
                 return Ok(Opened::Child);
             }
-            Plan::Deferred(fetch) => {
-                children.push(child(&fetch.bind(py).call1((object, self.needs_content))?));
-                return Ok(Opened::Child);
+            Plan::Onnx => {
+                self.mlir.forget();
+                let term =
+                    crate::onnx::read(&object, self.purpose, self.settings, self.needs_content)?;
+                return Ok(Opened::Built(term));
             }
             Plan::Mlir(package) => {
                 let Self { purpose, settings, is_closed, .. } = *self;

@@ -1,0 +1,137 @@
+//! Reads attributes, with their tensors and graphs.
+
+use hashbrown::HashMap;
+use pyo3::prelude::*;
+use pyo3::types::{IntoPyDict, PyBytes};
+
+use super::{Any, Reader};
+use crate::onnx::body::{Attributes, GraphId, Item, Sparse, WeightId};
+use crate::onnx::listing::{Attribute, Content};
+use crate::onnx::names::Name;
+use crate::onnx::refusal;
+use crate::onnx::weight::{OnnxWeight, Weight};
+
+impl<'py> Reader<'_, 'py> {
+    /// A function's attributes, with their defaults.
+    pub(super) fn parameters(&mut self, source: &Any<'py>, function: Name) -> PyResult<Attributes> {
+        let (required, defaults): (Vec<Any<'py>>, Any<'py>) = self
+            .frontend
+            .call_method1(pyo3::intern!(self.py, "parameters"), (source,))?
+            .extract()?;
+        let missing = |name| Ok((self.names.of(name)?, Item::Missing));
+        let required = required.iter().map(missing).collect::<PyResult<Attributes>>()?;
+        let defaults = Attribute::all_of(&defaults, self.names)?;
+        self.defaults_of = Some(function);
+        let (defaults, _) = self.attributes(defaults)?;
+        self.defaults_of = None;
+
+        let (mut parameters, mut places) = (Attributes::new(), HashMap::new());
+        for (name, item) in required.into_iter().chain(defaults) {
+            let place = *places.entry(name).or_insert(parameters.len());
+            match parameters.get_mut(place) {
+                Some(earlier) => earlier.1 = item,
+                None => parameters.push((name, item)),
+            }
+        }
+        Ok(parameters)
+    }
+
+    /// The attributes in the order of their names, and their graphs in that order too.
+    pub(super) fn attributes(
+        &mut self,
+        mut listed: Vec<Attribute<'py>>,
+    ) -> PyResult<(Attributes, Vec<GraphId>)> {
+        if listed.len() > 1 {
+            let keyed = |each: Attribute<'py>| Ok((self.names.as_str(self.py, each.name)?, each));
+            let mut keyed = listed.into_iter().map(keyed).collect::<PyResult<Vec<_>>>()?;
+            let order = |(key, each): &(Name, Attribute<'_>)| {
+                (self.names.bytes(*key), self.names.bytes(each.name))
+            };
+            keyed.sort_by(|a, b| order(a).cmp(&order(b)));
+            listed = keyed.into_iter().map(|(_, attribute)| attribute).collect();
+        }
+        let (mut attributes, mut graphs) = (Attributes::with_capacity(listed.len()), Vec::new());
+        for Attribute { name, kind, content } in listed {
+            if attributes.last().is_some_and(|&(before, _)| before == name) {
+                let name = self.names.quoted(self.py, name);
+                let problem = format!("the attribute {name} is given twice; remove one");
+                return Err(refusal(self.py, problem));
+            }
+            let item = self.attribute(kind, content)?;
+            if kind.starts_with("GRAPH") {
+                let graph = |part: &Item| if let Item::Graph(id) = part { Some(*id) } else { None };
+                graphs.extend(item.parts().iter().filter_map(graph));
+            }
+            attributes.push((name, item));
+        }
+        Ok((attributes, graphs))
+    }
+
+    fn attribute(&mut self, kind: &str, content: Content<'py>) -> PyResult<Item> {
+        let items = match (content, kind.strip_suffix('S')) {
+            (Content::Tensor(owner, range), _) => {
+                return Ok(Item::Weight(self.add_weight(Weight::of_wire(owner, range)?)));
+            }
+            (Content::Plain(mut items), None) => return Ok(items.swap_remove(0)),
+            (Content::Plain(items), Some(_)) => items.into_vec(),
+            (Content::Object(values), Some(kind)) => {
+                values.try_iter()?.map(|value| self.item(kind, &value?)).collect::<PyResult<_>>()?
+            }
+            (Content::Object(value), None) => return self.item(kind, &value),
+        };
+        if items.is_empty() {
+            return Ok(Item::Spelled(self.names.intern(format!("empty {kind}").as_bytes())));
+        }
+        Ok(Item::Tuple(items.into()))
+    }
+
+    fn item(&mut self, kind: &str, value: &Any<'py>) -> PyResult<Item> {
+        match kind {
+            "UNDEFINED" | "TYPE_PROTO" => Ok(Item::Spelled(self.names.of(value)?)),
+            "INT" => value.extract().map(Item::Int).or_else(|_| big_int(value)),
+            "TENSOR" => self.weight(value).map(Item::Weight),
+            "SPARSE_TENSOR" => self.sparse(value),
+            "GRAPH" => match self.defaults_of {
+                None => self.graph(value).map(Item::Graph),
+                Some(function) => {
+                    let function = self.names.quoted(self.py, function);
+                    let problem = "has a graph as an attribute's default; inline it";
+                    Err(refusal(self.py, format!("the function {function} {problem}")))
+                }
+            },
+            _ => {
+                let problem =
+                    format!("cannot read an attribute of type {kind}; upgrade structhash");
+                Err(refusal(self.py, problem))
+            }
+        }
+    }
+
+    /// Takes a serialized tensor or an [`OnnxWeight`].
+    pub(super) fn weight(&mut self, listed: &Any<'py>) -> PyResult<WeightId> {
+        Ok(self.add_weight(match listed.cast_exact::<PyBytes>() {
+            Ok(serialized) => Weight::of_wire(serialized.clone(), 0..serialized.as_bytes().len())?,
+            Err(_) => listed.cast_exact::<OnnxWeight>()?.get().0.clone_ref(self.py),
+        }))
+    }
+
+    fn add_weight(&mut self, weight: Weight) -> WeightId {
+        self.body.weights.push(weight);
+        self.body.weights.len() - 1
+    }
+
+    pub(super) fn sparse(&mut self, listed: &Any<'py>) -> PyResult<Item> {
+        let (shape, indices, values) = listed.extract()?;
+        let (indices, values) = (self.weight(&indices)?, self.weight(&values)?);
+        Ok(Item::Sparse(Box::new(Sparse { shape, indices, values })))
+    }
+}
+
+#[cold]
+fn big_int(value: &Any<'_>) -> PyResult<Item> {
+    let value = value.py().import("operator")?.call_method1("index", (value,))?;
+    let len = value.call_method0("bit_length")?.extract::<usize>()? / 8 + 1;
+    let signed = [("signed", true)].into_py_dict(value.py())?;
+    let bytes = value.call_method("to_bytes", (len, "little"), Some(&signed))?;
+    Ok(Item::BigInt(bytes.cast::<PyBytes>()?.as_bytes().into()))
+}

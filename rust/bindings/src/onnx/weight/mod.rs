@@ -1,0 +1,199 @@
+//! Tensors, however they are stored. Their data is fetched and checked only when it is needed.
+
+mod data;
+
+use std::fmt;
+use std::ops::Range;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PySlice};
+use pyo3::{PyTraverseError, PyVisit, intern};
+use smallvec::SmallVec;
+use structhash::Tensor;
+
+use super::elements::{Element, Message};
+use super::refusal;
+use super::stack::{Class, Stack};
+use crate::errors::from_core;
+use crate::export::Exporter;
+use crate::read::{Purpose, Reader};
+use crate::settings::Settings;
+use data::{Data, Stored};
+
+type Any<'py> = Bound<'py, PyAny>;
+
+const SAMPLES: usize = 16;
+
+pub struct Weight {
+    pub element: &'static Element,
+    pub shape: SmallVec<[i64; 4]>,
+    pub nbytes: u128,
+    data: Data,
+}
+
+impl Weight {
+    pub fn of_wire(owner: Bound<'_, PyBytes>, range: Range<usize>) -> PyResult<Self> {
+        let py = owner.py();
+        let Message { data_type, dims, .. } = Message::parse(py, &owner.as_bytes()[range.clone()])?;
+        Self::new(py, data_type, dims, Data::Wire(owner.unbind(), range))
+    }
+
+    fn new(
+        py: Python<'_>,
+        data_type: i32,
+        shape: SmallVec<[i64; 4]>,
+        data: Data,
+    ) -> PyResult<Self> {
+        let mut weight = Self { element: Element::of(py, data_type)?, shape, nbytes: 0, data };
+        if weight.shape.iter().any(|&size| size < 0) {
+            let (label, shape) = (weight.label(py)?, &weight.shape);
+            return Err(refusal(py, format!("the tensor {label:?} has the shape {shape:?}")));
+        }
+        weight.nbytes = weight.count().saturating_mul(weight.element.bits as u128).div_ceil(8);
+        if let Some(Stored::Array(strings)) =
+            weight.element.is_string().then(|| weight.stored(py)).transpose()?
+        {
+            let lengths = strings.try_iter()?.map(|string| Ok(string?.len()? as u128));
+            weight.nbytes = lengths.sum::<PyResult<_>>()?;
+        }
+        Ok(weight)
+    }
+
+    pub fn clone_ref(&self, py: Python<'_>) -> Self {
+        let data = match &self.data {
+            Data::Wire(owner, range) => Data::Wire(owner.clone_ref(py), range.clone()),
+            Data::Deferred(label, fetch) => {
+                Data::Deferred(label.clone_ref(py), fetch.clone_ref(py))
+            }
+        };
+        Self { shape: self.shape.clone(), data, ..*self }
+    }
+
+    pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
+        if let Data::Deferred(_, fetch) = &self.data { visit.call(fetch) } else { Ok(()) }
+    }
+
+    fn count(&self) -> u128 {
+        self.shape.iter().fold(1, |count, &size| count.saturating_mul(size as u128))
+    }
+
+    /// Pushes what it is compared as. If its content is not needed, its elements are zeros.
+    pub fn push(&self, stack: &mut Stack<'_>, needs_content: bool) -> PyResult<()> {
+        let is_fetched = needs_content || self.element.is_string();
+        let stored = is_fetched.then(|| self.stored(stack.py)).transpose()?;
+        if !self.element.is_packed() {
+            return self.push_elements(stack, stored.as_ref());
+        }
+        stack.push(|arena| arena.str(&self.element.name))?;
+        stack.ints(&self.shape)?;
+        self.push_elements(stack, stored.as_ref())?;
+        let last = match stored {
+            _ if self.nbytes == 0 => None,
+            None => Some(0),
+            Some(Stored::Frozen(bytes, range)) => Some((*bytes).as_ref()[range.end - 1]),
+            Some(Stored::Array(array)) => Some(array.get_item(-1)?.extract()?),
+        };
+        let padding = (self.count() % 8 * self.element.bits as u128).wrapping_neg() % 8;
+        let tail = Vec::from_iter(last.map(|last: u8| last & 0xff >> padding));
+        let tail = Tensor::new(self.element.stored.clone(), &[tail.len()], tail);
+        stack.push(|arena| arena.tensor(tail?))?;
+        stack.record(Class::Packed)
+    }
+
+    /// Pushes a tensor of its elements, or if they are packed, of all their bytes but the last.
+    fn push_elements(&self, stack: &mut Stack<'_>, stored: Option<&Stored<'_>>) -> PyResult<()> {
+        let (py, element) = (stack.py, self.element.stored.clone());
+        let size = |size: u128| usize::try_from(size).unwrap_or(usize::MAX);
+        let shape: SmallVec<[usize; 4]> = match self.element.is_packed() {
+            true => [size(self.nbytes.saturating_sub(1))].into_iter().collect(),
+            false => self.shape.iter().map(|&each| size(each as u128)).collect(),
+        };
+        let tensor = match stored {
+            None => Tensor::splat(element.clone(), &shape, &vec![0; element.size()]),
+            Some(Stored::Frozen(bytes, range)) => {
+                let mut strides = SmallVec::<[isize; 4]>::from_elem(0, shape.len());
+                let axes = strides.iter_mut().zip(&shape).rev();
+                axes.fold(element.size() as isize, |stride, (place, &size)| {
+                    *place = stride;
+                    stride.saturating_mul(size as isize)
+                });
+                Tensor::strided(element, &shape, &strides, bytes.clone(), range.start)
+            }
+            Some(Stored::Array(array)) => {
+                let mut array = array.clone();
+                if self.element.is_packed() {
+                    array = array.get_item(PySlice::new(py, 0, -1, 1))?;
+                } else if array.getattr(intern!(py, "itemsize"))?.eq(1)? {
+                    array = array.call_method1(intern!(py, "view"), (&self.element.dtype,))?;
+                }
+                let array = array.call_method1(intern!(py, "reshape"), (&shape[..],))?;
+                // It may change, so the reader copies it for whatever is kept.
+                stack.push_owned(Reader::new(py, stack.purpose, Settings::default()).read(&array)?);
+                return Ok(());
+            }
+        };
+        let tensor = tensor.map_err(from_core)?;
+        stack.push(|arena| arena.tensor(tensor))
+    }
+
+    /// A few of its elements, which equal tensors share.
+    pub fn sample(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        let mut stack = Stack::new(py, Purpose::Question)?;
+        self.push_elements(&mut stack, Some(&self.stored(py)?))?;
+        let term = stack.pop();
+        let tensor = crate::tensor::of_term(py, &term)?;
+        let places = (0..tensor.element_count()).step_by(tensor.element_count() / SAMPLES + 1);
+        Ok(places.flat_map(|index| tensor.element(index)).collect())
+    }
+
+    /// Whether it is one `bool` that is false.
+    pub fn is_false(&self, py: Python<'_>) -> PyResult<bool> {
+        Ok(self.element.name == "bool" && self.nbytes == 1 && self.sample(py)? == [0])
+    }
+}
+
+/// Part of the fingerprint format.
+impl fmt::Display for Weight {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.element.name, self.shape)
+    }
+}
+
+/// An ONNX tensor that is fetched only when its content is needed, since protobuf copies it.
+///
+/// `fetch` returns a `Fetched`.
+#[pyclass(frozen, module = "structhash._core")]
+pub struct OnnxWeight(pub Weight);
+
+#[pymethods]
+impl OnnxWeight {
+    #[new]
+    fn new(label: Any<'_>, data_type: i32, shape: Vec<i64>, fetch: Py<PyAny>) -> PyResult<Self> {
+        let py = label.py();
+        Weight::new(py, data_type, shape.into(), Data::Deferred(label.unbind(), fetch)).map(Self)
+    }
+
+    #[getter]
+    fn nbytes(&self) -> u128 {
+        self.0.nbytes
+    }
+
+    /// Refuse it unless it takes this many bytes.
+    fn require_bytes(&self, found: &Any<'_>) -> PyResult<()> {
+        match found.eq(self.0.nbytes)? {
+            true => Ok(()),
+            false => self.0.refuse_size(found.py(), found, self.0.nbytes, "bytes"),
+        }
+    }
+
+    /// Return what it is compared as. That borrows its data, and keeps nothing else alive.
+    fn content<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        let mut stack = Stack::new(py, Purpose::Question)?;
+        self.0.push(&mut stack, true)?;
+        Exporter::new(py).export(stack.pop())
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.0.traverse(&visit)
+    }
+}
