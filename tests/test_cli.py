@@ -477,3 +477,11 @@ def test_onnx_is_imported_only_as_far_as_a_model_needs(command):
     absent = "sys.modules.update(ml_dtypes=None, onnx_ir=None)"
     assert process("dedup", "plain.onnx", "-o", "out.onnx", before=absent).returncode == 0
     assert process("hash", "bfloat.onnx").stdout.startswith(sh.fingerprint(made).hex())
+
+
+def test_text_that_crashes_irees_parser_gets_one_line(tmp_path):
+    path = tmp_path / "crash.mlir"
+    path.write_text('"x.op"() {v = #complex.number<:i32 3.0, 4.0> : complex<f16>} : () -> ()')
+    done = process("hash", "--parser=iree", path)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert "its parser crashes" in done.stderr

@@ -218,3 +218,35 @@ def test_a_cycle_through_a_value_is_collected():
     del value
     gc.collect()
     assert reference() is None
+
+
+def test_many_entries_at_once_behave_as_in_a_dict():
+    entries = [("a", 1), (("b",), 2), ["a", 3], ("c", None), ("c", 4)]
+    for given_as in (list, tuple, iter, dict, lambda entries: dict(entries).items()):
+        ours, theirs = sh.DedupMap({"c": 0}), {"c": 0}
+        for table in (ours, theirs):
+            table.update(given_as(entries), d=5)
+        assert [*ours.items()] == [*theirs.items()]
+        assert [*sh.DedupMap(given_as(entries)).items()] == [*dict(entries).items()]
+
+
+def test_a_subclass_sees_each_entry_that_is_given_at_once():
+    class Doubling(sh.DedupMap):
+        def __setitem__(self, key, value):
+            super().__setitem__(key, 2 * value)
+
+    table = Doubling([("a", 1)])
+    table.update({"b": 2})
+    assert dict(table) == {"a": 2, "b": 4}
+
+
+def test_a_replaced_value_is_dropped_once_all_entries_are_set():
+    sizes = []
+
+    class Watched:
+        def __del__(self):
+            sizes.append(len(table))
+
+    table = sh.DedupMap({"a": Watched()})
+    table.update([("a", 1), ("b", 2)])
+    assert sizes == [2]

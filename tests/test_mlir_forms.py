@@ -7,6 +7,7 @@ import pytest
 import structhash as sh
 from checks import assert_all_distinct, assert_differ, assert_refused, assert_same
 from mlir_frontends import IREE, JAXLIB, MODULES, XDSL, each
+from structhash import passes
 from structhash.adapters.mlir import _bindings
 from structhash.ir import ssa
 from test_mlir import MAPPED, NAMES, function, holding, parsed
@@ -256,3 +257,12 @@ def test_xdsl_attributes_that_are_spelled_nearly_alike_stay_apart():
     # A class is spelled only once it has been read.
     for _ in range(2):
         assert sh.dedup(operations() + operations()) == 2 * [*range(len(operations()))]
+
+
+@everywhere
+def test_share_leaves_an_operation_as_it_is(mlir):
+    text = function("%c = arith.addi %a, %b : i32\n%r = arith.addi %a, %b : i32")
+    one, other = parsed(mlir, text, text)
+    assert {*map(id, passes.share([one, other]))} <= {id(one), id(other)}
+    with pytest.raises(TypeError, match=f"needs @sh.node classes, not {type(one).__name__}"):
+        passes.share(one)

@@ -22,6 +22,7 @@ def agreed_verdict(a, b, options, label=""):
         assert module.structural_equal(a, b, *options) is verdict, (label, options)
         hashes = [module.structural_hash(value, *options) for value in (a, b)]
         assert (hashes[0] == hashes[1]) is verdict, (label, options)
+    assert sh.dedup([a, b], *options) == [0, int(not verdict)], (label, options)
     return verdict
 
 

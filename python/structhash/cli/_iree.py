@@ -1,7 +1,10 @@
 """MLIR files, read with MLIR's own parser as IREE ships it."""
 
+import faulthandler
 import math
+import os
 import re
+import warnings
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
@@ -13,10 +16,36 @@ ir: Any = import_module("iree.compiler.ir")
 _LINE = re.compile(r'"-":(\d+):')
 
 
+def _context() -> Any:
+    context = ir.Context()
+    context.allow_unregistered_dialects = True
+    return context
+
+
+def _crashes(text: str) -> bool:
+    """Try the parser in a copy of this process, since some malformed text crashes it."""
+    if not hasattr(os, "fork"):
+        return False
+    # The copy needs none of the threads that Python warns about.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        child = os.fork()
+    if child == 0:
+        try:
+            faulthandler.disable()
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            context = _context()
+            context.enable_multithreading(False)
+            ir.Module.parse(text, context)
+        finally:
+            os._exit(0)
+    return os.WIFSIGNALED(os.waitpid(child, 0)[1])
+
+
 class IreeProgram(MlirProgram):
     def parse(self, text: str) -> Any:
-        self._context = ir.Context()
-        self._context.allow_unregistered_dialects = True
+        if _crashes(text):
+            raise unreadable("IREE", "", "its parser crashes", None)
+        self._context = _context()
         try:
             return ir.Module.parse(text, self._context)
         except ir.MLIRError as error:

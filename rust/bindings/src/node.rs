@@ -17,6 +17,8 @@ use crate::state::{self, Owned};
 pub struct NodeClass {
     pub schema: SchemaId,
     pub parameters: Vec<Parameter>,
+    /// Whether it is an adapter's, and so only ever stands for an object of another compiler.
+    pub is_translation: bool,
     /// The fields that positional arguments fill, in order.
     positional: Vec<usize>,
     has_post_init: bool,
@@ -55,6 +57,7 @@ pub fn define_node(
     let is_positional = |&index: &usize| parameters[index].init && !parameters[index].kw_only;
     let node_class = NodeClass {
         schema,
+        is_translation: owner.module()?.to_str()?.starts_with("structhash.adapters."),
         positional: (0..parameters.len()).filter(is_positional).collect(),
         parameters: (parameters.iter().zip(fields))
             .map(|(parameter, field)| Parameter {

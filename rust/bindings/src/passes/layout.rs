@@ -132,6 +132,7 @@ pub fn items<'a>(editor: &'a Editor, tuple: Part) -> Option<&'a [Part]> {
 
 /// Tells the schemas whose new nodes Python can read. A foreign object's node is only a snapshot.
 pub fn rebuildable(state: &State) -> impl Fn(SchemaId) -> bool + use<> {
-    let schemas: HashSet<_> = state.node_classes.values().map(|class| class.schema).collect();
+    let classes = state.node_classes.values().filter(|class| !class.is_translation);
+    let schemas: HashSet<_> = classes.map(|class| class.schema).collect();
     move |schema| schema.is_built_in() || schemas.contains(&schema)
 }

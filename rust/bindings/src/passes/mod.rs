@@ -29,12 +29,12 @@ type Any<'py> = Bound<'py, PyAny>;
 pub fn share<'py>(x: &Any<'py>) -> PyResult<Any<'py>> {
     let py = x.py();
     let term = Reader::new(py, Purpose::Key, Settings::default()).read(x)?;
+    let class = x.get_type().qualname()?.to_string();
     let shared = state::with(py, |state| {
         let rebuildable = layout::rebuildable(state);
         match state.arena.view(&term).value() {
             Value::Node(schema) if !rebuildable(schema) => Err(PyTypeError::new_err(format!(
-                "share() builds new nodes, so it needs @sh.node classes, not {}",
-                state.arena.schema(schema).name
+                "share() builds new nodes, so it needs @sh.node classes, not {class}"
             ))),
             _ => state.arena.share(&term, rebuildable).map_err(from_core),
         }
