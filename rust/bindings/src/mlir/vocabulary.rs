@@ -101,6 +101,7 @@ pub struct Request<'py> {
 pub struct Wanted {
     /// Properties, and attributes.
     pub tables: [bool; 2],
+    pub names: bool,
     pub operation_locations: bool,
     pub argument_locations: bool,
     pub commutativity: bool,
@@ -149,6 +150,7 @@ impl Vocabulary {
             let wanted = Wanted {
                 tables: ["properties", "attributes"]
                     .map(|name| field(Class::Operation, name).is_some()),
+                names: field(Class::Operation, "name").is_some(),
                 operation_locations: field(Class::Operation, "location").is_some(),
                 argument_locations: field(Class::Value, "location").is_some(),
                 commutativity: is_node || commutes && settings.filter.is_some(),

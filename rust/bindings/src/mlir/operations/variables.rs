@@ -4,10 +4,11 @@
 //! the same each time that it is read.
 
 use hashbrown::HashMap;
+use smallvec::{SmallVec, smallvec};
 use structhash::Identity;
 
 use super::{Part, Scope, Translator};
-use crate::mlir::frontend::{Entity, Frontend, Result};
+use crate::mlir::frontend::{Entity, Few, Frontend, Result};
 use crate::mlir::parts::Who;
 use crate::mlir::vocabulary::{Binds, Class};
 use crate::object::Object;
@@ -17,8 +18,8 @@ pub(super) struct Variables<H> {
     /// By address, each with the region outside which it does not hold.
     known: HashMap<usize, (Part<H>, usize)>,
     /// The region that is being read, and those around it.
-    open: Vec<usize>,
-    is_open: Vec<bool>,
+    open: Few<usize>,
+    is_open: SmallVec<[bool; 16]>,
     numbers: usize,
 }
 
@@ -27,9 +28,7 @@ const EVERYWHERE: usize = 0;
 
 impl<H> Variables<H> {
     pub fn new() -> Self {
-        let (mut open, mut is_open) = (Vec::with_capacity(4), Vec::with_capacity(8));
-        open.push(EVERYWHERE);
-        is_open.push(true);
+        let (open, is_open) = (smallvec![EVERYWHERE], smallvec![true]);
         Self { known: HashMap::with_capacity(14), open, is_open, numbers: 0 }
     }
 
