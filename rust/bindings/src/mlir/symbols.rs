@@ -1,21 +1,71 @@
 //! Finds the definition that a symbol reference means at the operation that makes it.
 
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use hashbrown::HashMap;
 
 use super::frontend::{Few, Frontend, List, Result};
 
-/// Each definition by name, with its place among the table's definitions.
-type Table<H> = Rc<HashMap<Vec<u8>, (usize, H)>>;
+/// Listing the names costs about as much as this many searches, and most single keys need fewer.
+const SEARCHES_BEFORE_LISTING: usize = 4;
+
+/// The operations in a symbol table, from the first that defines a symbol.
+struct Table<H> {
+    members: Vec<H>,
+    searches: Cell<usize>,
+    /// By name: the first definition's place among the names, and among the members.
+    listed: OnceCell<HashMap<Vec<u8>, [usize; 2]>>,
+}
+
+/// `None` for an operation that is no table, or in which nothing defines a symbol.
+type OwnTable<H> = Option<Rc<Table<H>>>;
+
+impl<H> Table<H> {
+    fn definition<'py>(
+        &self,
+        frontend: &impl Frontend<'py, Handle = H>,
+        name: &[u8],
+    ) -> Result<Option<&H>> {
+        self.searches.update(|searches| searches + 1);
+        if self.searches.get() > SEARCHES_BEFORE_LISTING {
+            return Ok(self.entry(frontend, name)?.map(|(_, definition)| definition));
+        }
+        for member in &self.members {
+            if frontend.symbol_name(member)?.is_some_and(|own| own == name) {
+                return Ok(Some(member));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A name's place, and its definition.
+    fn entry<'py>(
+        &self,
+        frontend: &impl Frontend<'py, Handle = H>,
+        name: &[u8],
+    ) -> Result<Option<(usize, &H)>> {
+        if self.listed.get().is_none() {
+            let mut listed = HashMap::with_capacity(self.members.len());
+            for (position, member) in self.members.iter().enumerate() {
+                if let Some(name) = frontend.symbol_name(member)? {
+                    let place = listed.len();
+                    listed.entry(name).or_insert([place, position]);
+                }
+            }
+            self.listed.get_or_init(|| listed);
+        }
+        let found = self.listed.get().and_then(|listed| listed.get(name));
+        Ok(found.map(|&[place, position]| (place, &self.members[position])))
+    }
+}
 
 /// A shorter way up is quicker to go again than to remember.
 const LONG_CLIMB: usize = 4;
 
 pub struct Tables<H> {
-    /// Of each operation asked about, by its address, which its handle keeps in use. `None` if it
-    /// defines nothing.
-    tables: HashMap<usize, (Option<Table<H>>, H)>,
+    /// Of each operation asked about, by its address, which its handle keeps in use.
+    tables: HashMap<usize, (OwnTable<H>, H)>,
     /// What [`Tables::climb`] gave, by the addresses of an operation in `tables` and of a root.
     climbs: HashMap<[usize; 2], (H, bool)>,
 }
@@ -35,7 +85,7 @@ impl<H: Clone> Tables<H> {
         &mut self,
         frontend: &impl Frontend<'py, Handle = H>,
         operation: &H,
-    ) -> Result<Option<Table<H>>> {
+    ) -> Result<OwnTable<H>> {
         let address = frontend.address(operation)?;
         if let Some((table, _)) = self.tables.get(&address) {
             return Ok(table.clone());
@@ -49,14 +99,14 @@ impl<H: Clone> Tables<H> {
             for block in blocks {
                 members.extend(frontend.list(List::Operations, block)?);
             }
-            let mut definitions = HashMap::with_capacity(members.len());
-            for member in members {
-                if let Some(name) = frontend.symbol_name(&member)? {
-                    let place = definitions.len();
-                    definitions.entry(name).or_insert((place, member));
+            for first in 0..members.len() {
+                if frontend.symbol_name(&members[first])?.is_some() {
+                    members.drain(..first);
+                    let (searches, listed) = Default::default();
+                    table = Some(Rc::new(Table { members, searches, listed }));
+                    break;
                 }
             }
-            table = (!definitions.is_empty()).then(|| Rc::new(definitions));
         }
         self.tables.insert(address, (table.clone(), operation.clone()));
         Ok(table)
@@ -112,7 +162,7 @@ impl<H: Clone> Tables<H> {
                 return Ok(is_itself.then_some(Found { definition: operation, is_inside }));
             };
             if let Some(table) = self.table(frontend, &parent)?
-                && let Some((_, definition)) = table.get(name)
+                && let Some(definition) = table.definition(frontend, name)?
             {
                 let is_inside = is_inside || frontend.address(definition)? == root;
                 return Ok(Some(Found { definition: definition.clone(), is_inside }));
@@ -131,8 +181,8 @@ impl<H: Clone> Tables<H> {
         let (mut owner, mut places) = (table.clone(), Vec::new());
         for name in names {
             let Some(table) = self.table(frontend, &owner)? else { break };
-            let Some((place, definition)) = table.get(name) else { break };
-            places.push(*place);
+            let Some((place, definition)) = table.entry(frontend, name)? else { break };
+            places.push(place);
             owner = definition.clone();
         }
         Ok(places)

@@ -142,6 +142,7 @@ api! {
     OperationSetOperands(Raw, isize, *const Raw);
     OperationSetSuccessor(Raw, isize, Raw);
     OperationStructuralHashValue(Raw, u32) -> usize;
+    RegionAppendOwnedBlock(Raw, Raw);
     RegionCreate() -> Raw;
     RegionDestroy(Raw);
     RegionGetFirstBlock(Raw) -> Raw;

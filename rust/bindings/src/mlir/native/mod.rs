@@ -7,7 +7,7 @@ mod api;
 mod dense;
 mod heads;
 
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 use hashbrown::HashMap;
 use pyo3::prelude::*;
@@ -178,13 +178,21 @@ impl<'py> Frontend<'py> for Native<'py> {
 
     fn may_be_symbol_table(&self, &operation: &Raw) -> Result<bool> {
         let api = self.api;
-        // SAFETY: it is a live operation with a block, which is all that making a table needs.
+        // SAFETY: it is a live operation with a region. That has a block, which is all that making a
+        // table needs, and gets its own back before any other code runs.
         unsafe {
             if (api.OperationGetTypeID)(operation).is_null() {
                 return Ok(true);
             }
+            // The API shows the trait only by making a table, which reads all that is in it.
+            let (own, aside) = ((api.OperationGetRegion)(operation, 0), (api.RegionCreate)());
+            (api.RegionTakeBody)(aside, own);
+            (api.RegionAppendOwnedBlock)(own, (api.BlockCreate)(0, null(), null()));
             let table = if_any((api.SymbolTableCreate)(operation));
-            Ok(table.inspect(|&table| (api.SymbolTableDestroy)(table)).is_some())
+            table.inspect(|&table| (api.SymbolTableDestroy)(table));
+            (api.RegionTakeBody)(own, aside);
+            (api.RegionDestroy)(aside);
+            Ok(table.is_some())
         }
     }
 
