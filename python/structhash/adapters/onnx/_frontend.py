@@ -1,6 +1,6 @@
 """What differs between protobufs and `onnx_ir` objects: how parts are listed and changed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from numpy.typing import NDArray
@@ -57,8 +57,10 @@ class Parts(NamedTuple):
     outputs: list[tuple[Key, str]]
     initializers: list[tuple[Key, ListedTensor | ListedSparse]]
     nodes: list[Any]
-    listed: list[ListedNode]
+    listed: Iterator[ListedNode]
+    """One for each of `nodes`."""
     annotations: dict[str, dict[str, str]]
+    """It is whole once the last node has been listed."""
     type_of: Callable[[Key], str]
 
 

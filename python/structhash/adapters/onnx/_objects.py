@@ -1,9 +1,8 @@
 """Reads and edits `onnx_ir` objects."""
 
-import itertools
-import operator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
@@ -29,6 +28,8 @@ from structhash.adapters.onnx._frontend import (
 from structhash.adapters.onnx._protos import Protos
 from structhash.adapters.onnx._weights import BITS, dtype_of, type_name
 
+_Annotations: TypeAlias = dict[str, dict[str, str]]
+
 _AS_THEY_ARE = {ir.AttributeType[kind] for kind in ("INT", "INTS", "GRAPH", "GRAPHS")}
 _ANNOTATION = "quant_parameter_tensor_names"
 
@@ -49,29 +50,24 @@ class Objects:
 
     def parts(self, source: Any) -> Parts:
         nodes = list(source)
-        listed = [*map(self._node, nodes)]
         if not hasattr(source, "initializers"):  # It is a function.
             inputs = [(value, _messages.UNDECLARED) for value in source.inputs[:]]
             outputs = [(value, _messages.UNDECLARED) for value in source.outputs[:]]
-            return Parts(inputs, outputs, [], nodes, listed, {}, _type_text)
+            return Parts(inputs, outputs, [], nodes, self._nodes(nodes, {}), {}, _type_text)
         inputs, stored = source.inputs[:], list(source.initializers.values())
         for value in stored:
             if value.const_value is None:
                 raise UnreadableError(f"the initializer {value.name!r} has no const_value; set it")
-        made = itertools.chain.from_iterable(map(operator.itemgetter(0), listed))
-        # `meta` would make a table for each value that has none.
-        annotated = [
-            value
-            for value in (*inputs, *stored, *made)
-            if value._metadata and value._metadata.get(_ANNOTATION)
-        ]
+        annotations: _Annotations = {}
+        for value in *inputs, *stored:
+            _note_annotation(value, annotations)
         return Parts(
             [(value, _type_text(value)) for value in inputs],
             [(value, _type_text(value)) for value in source.outputs[:]],
             [(value, self._tensor(value.const_value)) for value in stored],
             nodes,
-            listed,
-            {value.name: dict(value.meta[_ANNOTATION]) for value in annotated},
+            self._nodes(nodes, annotations),
+            annotations,
             _type_text,
         )
 
@@ -84,19 +80,22 @@ class Objects:
         devices = map(serde.serialize_node_device_configuration, node.device_configurations)
         return _messages.node_devices(list(devices))
 
-    def _node(self, node: ir.Node) -> ListedNode:
-        attributes = node.attributes.data
-        return (
-            node.outputs,
-            node.inputs,
-            node.op_type,
-            node.domain,
-            node.overload,
-            node.name,
-            [*map(self._attribute, attributes.values())] if attributes else (),
-            node.device_configurations,
-            node.version,
-        )
+    def _nodes(self, nodes: list[ir.Node], annotations: _Annotations) -> Iterator[ListedNode]:
+        for node in nodes:
+            outputs, attributes = node.outputs, node.attributes.data
+            for value in outputs:
+                _note_annotation(value, annotations)
+            yield (
+                outputs,
+                node.inputs,
+                node.op_type,
+                node.domain,
+                node.overload,
+                node.name,
+                (*map(self._attribute, attributes.values()),) if attributes else (),
+                node.device_configurations,
+                node.version,
+            )
 
     def _attribute(self, source: ir.Attr) -> ListedAttribute:
         if source.ref_attr_name:
@@ -143,6 +142,12 @@ class Objects:
         for key, stored in list(model.functions.items()):
             if function_id(stored) in keys:
                 del model.functions[key]
+
+
+def _note_annotation(value: Any, annotations: _Annotations) -> None:
+    # `meta` would make a table for each value that has none.
+    if value._metadata and value._metadata.get(_ANNOTATION):
+        annotations[value.name] = dict(value.meta[_ANNOTATION])
 
 
 def _type_text(value: Any) -> str:

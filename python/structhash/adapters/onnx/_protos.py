@@ -6,7 +6,7 @@ fields are sliced, since that costs far less than iterating over them.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -97,16 +97,14 @@ class Protos:
     def devices(self, node: onnx.NodeProto) -> tuple[tuple[bytes, ...], list[str]]:
         return _messages.node_devices(node.device_configurations)
 
-    def _nodes(self, nodes: list[onnx.NodeProto]) -> list[ListedNode]:
-        listed: list[ListedNode] = []
+    def _nodes(self, nodes: list[onnx.NodeProto]) -> Iterator[ListedNode]:
         for node in nodes:
             for attribute in attributes[:] if (attributes := node.attribute) else ():
                 if not _is_light(attribute):
-                    listed.append(self._taken_apart(node))
+                    yield self._taken_apart(node)
                     break
             else:
-                listed.append(_serialize_node(node))
-        return listed
+                yield _serialize_node(node)
 
     def _taken_apart(self, node: onnx.NodeProto) -> ListedNode:
         head = node.op_type, node.domain, node.overload, node.name

@@ -80,7 +80,6 @@ impl<'py> Key<'py> {
     }
 }
 
-/// A node, but for its outputs.
 #[derive(Default)]
 pub struct Node<'py> {
     pub op_type: Name,
@@ -90,6 +89,7 @@ pub struct Node<'py> {
     pub opset: Option<i64>,
     pub has_devices: bool,
     pub inputs: SmallVec<[Key<'py>; 4]>,
+    pub outputs: SmallVec<[Key<'py>; 2]>,
     pub attributes: Vec<Attribute<'py>>,
 }
 
@@ -106,21 +106,6 @@ pub enum Content<'py> {
     Tensor(Bound<'py, PyBytes>, std::ops::Range<usize>),
     /// The value in a tuple.
     Object(Any<'py>),
-}
-
-pub fn outputs<'py>(node: &Any<'py>, names: &mut Names) -> PyResult<SmallVec<[Key<'py>; 2]>> {
-    let Ok(serialized) = node.cast_exact::<PyBytes>() else {
-        let mut keys = SmallVec::new();
-        each(&node.cast::<PyTuple>()?.get_item(0)?, |key| {
-            Key::of(key, names).map(|key| keys.push(key))
-        })?;
-        return Ok(keys);
-    };
-    let output = |field| match field {
-        (2, Field::Delimited(name)) => Some(Key::Name(names.intern(name))),
-        _ => None,
-    };
-    Ok(wire::fields(serialized.as_bytes()).filter_map(output).collect())
 }
 
 /// Most sequences are tuples, which need no iterator.
@@ -150,6 +135,7 @@ impl<'py> Node<'py> {
         for field in wire::fields(message) {
             match field {
                 (1, Field::Delimited(name)) => self.inputs.push(Key::Name(names.intern(name))),
+                (2, Field::Delimited(name)) => self.outputs.push(Key::Name(names.intern(name))),
                 (3, Field::Delimited(name)) => self.label = names.add(name),
                 (4, Field::Delimited(name)) => self.op_type = names.intern(name),
                 (5, Field::Delimited(attribute)) => {
@@ -158,8 +144,8 @@ impl<'py> Node<'py> {
                 (7, Field::Delimited(name)) => self.domain = names.intern(name),
                 (8, Field::Delimited(name)) => self.overload = names.intern(name),
                 (10, Field::Delimited(_)) => self.has_devices = true,
-                // The outputs, the doc string and metadata.
-                (2 | 6 | 9, Field::Delimited(_)) => {}
+                // The doc string and metadata.
+                (6 | 9, Field::Delimited(_)) => {}
                 _ => return Err(wire::unknown_field(serialized.py(), "NodeProto", message)),
             }
         }
@@ -167,7 +153,7 @@ impl<'py> Node<'py> {
     }
 
     fn read_tuple(&mut self, listed: &Any<'py>, names: &mut Names) -> PyResult<()> {
-        let [_, inputs, op_type, domain, overload, label, attributes, devices, opset] =
+        let [outputs, inputs, op_type, domain, overload, label, attributes, devices, opset] =
             listed.cast::<PyTuple>()?.as_slice()
         else {
             return Err(PyValueError::new_err("a listed node has nine parts"));
@@ -176,11 +162,16 @@ impl<'py> Node<'py> {
         (self.overload, self.label) = (names.of(overload)?, names.add_object(label)?);
         (self.opset, self.has_devices) = (opset.extract()?, devices.is_truthy()?);
         self.attributes = Attribute::all_of(attributes, names)?;
+        each(outputs, |key| Key::of(key, names).map(|key| self.outputs.push(key)))?;
         each(inputs, |key| Key::of(key, names).map(|key| self.inputs.push(key)))
     }
 }
 
 impl<'py> Attribute<'py> {
+    pub fn holds_graphs(&self) -> bool {
+        self.kind.starts_with("GRAPH")
+    }
+
     pub fn all_of(listed: &Any<'py>, names: &mut Names) -> PyResult<Vec<Self>> {
         let mut all = Vec::new();
         each(listed, |listed| Self::of(&listed, names).map(|attribute| all.push(attribute)))?;

@@ -140,11 +140,13 @@ impl Describer<'_, '_> {
         }
         self.heads.int_or_none(step.opset)?;
         self.heads.int_or_none(step.callee.map(self.kept).transpose()?.map(|kept| kept as i64))?;
-        self.items(&step.devices)?;
-        let has_gaps = inputs.contains(&None) || outputs.contains(&None);
-        for slots in [inputs, outputs].map(|slots| if has_gaps { slots } else { &[] }) {
-            slots.iter().try_for_each(|slot| self.heads.bool(slot.is_some()))?;
-            self.heads.tuple_of(slots.len())?;
+        // Few nodes have these. No attribute's name is a tuple, so they cannot be taken for one.
+        if !step.devices.is_empty() || inputs.contains(&None) || outputs.contains(&None) {
+            self.items(&step.devices)?;
+            for slots in [inputs, outputs] {
+                slots.iter().try_for_each(|slot| self.heads.bool(slot.is_some()))?;
+                self.heads.tuple_of(slots.len())?;
+            }
         }
         for (name, item) in &step.attributes {
             self.heads.name(names, *name)?;

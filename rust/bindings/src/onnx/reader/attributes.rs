@@ -51,14 +51,15 @@ impl<'py> Reader<'_, 'py> {
             listed = keyed.into_iter().map(|(_, attribute)| attribute).collect();
         }
         let (mut attributes, mut graphs) = (Attributes::with_capacity(listed.len()), Vec::new());
-        for Attribute { name, kind, content } in listed {
+        for attribute in listed {
+            let (name, holds_graphs) = (attribute.name, attribute.holds_graphs());
             if attributes.last().is_some_and(|&(before, _)| before == name) {
                 let name = self.names.quoted(self.py, name);
                 let problem = format!("the attribute {name} is given twice; remove one");
                 return Err(refusal(self.py, problem));
             }
-            let item = self.attribute(kind, content)?;
-            if kind.starts_with("GRAPH") {
+            let item = self.attribute(attribute.kind, attribute.content)?;
+            if holds_graphs {
                 let graph = |part: &Item| if let Item::Graph(id) = part { Some(*id) } else { None };
                 graphs.extend(item.parts().iter().filter_map(graph));
             }

@@ -13,7 +13,7 @@ use pyo3::types::{PyDict, PyTuple};
 use super::body::{
     Annotation, Body, BodyId, Graph, GraphId, Item, Port, Purity, Step, StepId, is_standard,
 };
-use super::listing::{self, Key, Node};
+use super::listing::{Attribute, Key, Node};
 use super::names::{Name, Names};
 use super::order;
 use crate::export::make_room;
@@ -46,7 +46,7 @@ struct Parts<'py> {
     outputs: Vec<(Any<'py>, Any<'py>)>,
     initializers: Vec<(Any<'py>, Any<'py>)>,
     nodes: Vec<Any<'py>>,
-    listed: Vec<Any<'py>>,
+    listed: Any<'py>,
     annotations: Bound<'py, PyDict>,
     type_of: Any<'py>,
 }
@@ -104,15 +104,8 @@ impl<'a, 'py> Reader<'a, 'py> {
         make_room(&mut self.body.steps, defined)?;
 
         let (inputs, initializers) = self.arguments(&parts)?;
-        let declare = |(listed, source)| self.declare_node(listed, source);
-        let mut listed: Vec<StepId> =
-            parts.listed.iter().zip(&parts.nodes).map(declare).collect::<PyResult<_>>()?;
-        for (&step, node) in listed.iter().zip(&parts.listed) {
-            self.node(step, node, &parts.type_of)?;
-            if step % NODES_BETWEEN_SIGNALS == 0 {
-                self.py.check_signals()?;
-            }
-        }
+        let mut listed = self.nodes(&parts)?;
+        self.pass_to(self.body.values.len());
         let output = |(key, declared): &(Any<'py>, Any<'py>)| {
             let key = Key::of(key.clone(), self.names)?;
             Ok(Port { value: self.find(&key)?, declared: self.names.of(declared)?, default: None })
@@ -175,14 +168,39 @@ impl<'a, 'py> Reader<'a, 'py> {
             self.body.steps.push(Step { tensor: Some(tensor), outputs, ..Step::default() });
             initializers.push(step);
         }
-        self.pass_values();
         Ok((inputs, initializers))
     }
 
+    /// Reads each node as it comes, while its objects are in the processor's cache. One that has a
+    /// subgraph, or an input from elsewhere than before it, waits until all values are known.
+    fn nodes(&mut self, parts: &Parts<'py>) -> PyResult<Vec<StepId>> {
+        let (first, mut waiting) = (self.body.steps.len(), Vec::new());
+        for (listed, source) in parts.listed.try_iter()?.zip(&parts.nodes) {
+            let mut node = Node::default();
+            node.read(&listed?, self.names)?;
+            let is_ready = !node.attributes.iter().any(Attribute::holds_graphs)
+                && node.inputs.iter().all(|key| key.is_empty() || self.own(key).is_some());
+            let first_output = self.body.values.len();
+            let step = self.declare_node(&mut node, source)?;
+            if is_ready {
+                self.pass_to(first_output);
+                self.node(step, &mut node, &parts.type_of)?;
+            } else {
+                waiting.push((step, first_output, node));
+            }
+        }
+        let listed = (first..self.body.steps.len()).collect();
+        for (step, first_output, mut node) in waiting {
+            self.pass_to(first_output);
+            self.node(step, &mut node, &parts.type_of)?;
+        }
+        Ok(listed)
+    }
+
     /// Defines a node's outputs, which nodes that are listed before it may use.
-    fn declare_node(&mut self, listed: &Any<'py>, source: &Any<'py>) -> PyResult<StepId> {
+    fn declare_node(&mut self, node: &mut Node<'py>, source: &Any<'py>) -> PyResult<StepId> {
         let (step, start) = (self.body.steps.len(), self.body.slots.len());
-        for (slot, key) in listing::outputs(listed, self.names)?.into_iter().enumerate() {
+        for (slot, key) in node.outputs.drain(..).enumerate() {
             let label = key.label(self.py, self.names)?;
             let value = match label.is_empty() && key.is_unfilled()? {
                 true => None,
@@ -195,16 +213,17 @@ impl<'a, 'py> Reader<'a, 'py> {
         Ok(step)
     }
 
-    fn node(&mut self, id: StepId, listed: &Any<'py>, type_of: &Any<'py>) -> PyResult<()> {
-        let mut node = Node::default();
-        node.read(listed, self.names)?;
+    fn node(&mut self, id: StepId, node: &mut Node<'py>, type_of: &Any<'py>) -> PyResult<()> {
+        if id.is_multiple_of(NODES_BETWEEN_SIGNALS) {
+            self.py.check_signals()?;
+        }
         let start = self.body.slots.len();
         for key in &node.inputs {
             let value = if key.is_empty() { None } else { Some(self.find(key)?) };
             self.body.slots.push(value);
         }
         let inputs = start..self.body.slots.len();
-        let (attributes, graphs) = self.attributes(node.attributes)?;
+        let (attributes, graphs) = self.attributes(std::mem::take(&mut node.attributes))?;
         let opset = node.opset.or_else(|| self.opset(node.domain));
         let step = &mut self.body.steps[id];
         (step.op_type, step.domain, step.overload) = (node.op_type, node.domain, node.overload);
@@ -223,7 +242,6 @@ impl<'a, 'py> Reader<'a, 'py> {
             }
             self.body.steps[id].output_types = types.into();
         }
-        self.pass_outputs(id);
         Ok(())
     }
 

@@ -58,15 +58,9 @@ impl<'py> Reader<'_, 'py> {
         self.scope().values.get(&key.id()).copied()
     }
 
-    /// Says that all values so far come before what is read next.
-    pub(super) fn pass_values(&mut self) {
-        self.scope().passed = self.body.values.len();
-    }
-
-    pub(super) fn pass_outputs(&mut self, step: StepId) {
-        if let Some(last) = self.body.results(step).last() {
-            self.scope().passed = last + 1;
-        }
+    /// Says that the values below this one come before what is read next.
+    pub(super) fn pass_to(&mut self, value: ValueId) {
+        self.scope().passed = value;
     }
 
     pub(super) fn find(&mut self, key: &Key<'py>) -> PyResult<ValueId> {
