@@ -359,6 +359,7 @@ def test_sparse_tensors_and_map_types_are_read():
         ({"data_type": TensorProto.INT8, "int32_data": [256, 0]}, "no int8"),
         ({"data_type": 999}, "no element type 999"),
         ({"dims": [-2]}, "has the shape"),
+        ({"dims": [1 << 62] * 3}, "has the shape"),
         ({"segment": {"begin": 0, "end": 1}, "float_data": [1, 2]}, "segment"),
     ],
 )

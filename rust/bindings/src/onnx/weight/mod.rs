@@ -45,11 +45,11 @@ impl Weight {
         data: Data,
     ) -> PyResult<Self> {
         let mut weight = Self { element: Element::of(py, data_type)?, shape, nbytes: 0, data };
-        if weight.shape.iter().any(|&size| size < 0) {
+        weight.nbytes = weight.count().saturating_mul(weight.element.bits as u128).div_ceil(8);
+        if weight.shape.iter().any(|&size| size < 0) || weight.nbytes > isize::MAX as u128 {
             let (label, shape) = (weight.label(py)?, &weight.shape);
             return Err(refusal(py, format!("the tensor {label:?} has the shape {shape:?}")));
         }
-        weight.nbytes = weight.count().saturating_mul(weight.element.bits as u128).div_ceil(8);
         if let Some(Stored::Array(strings)) =
             weight.element.is_string().then(|| weight.stored(py)).transpose()?
         {
@@ -103,10 +103,9 @@ impl Weight {
     /// Pushes a tensor of its elements, or if they are packed, of all their bytes but the last.
     fn push_elements(&self, stack: &mut Stack<'_>, stored: Option<&Stored<'_>>) -> PyResult<()> {
         let (py, element) = (stack.py, self.element.stored.clone());
-        let size = |size: u128| usize::try_from(size).unwrap_or(usize::MAX);
         let shape: SmallVec<[usize; 4]> = match self.element.is_packed() {
-            true => [size(self.nbytes.saturating_sub(1))].into_iter().collect(),
-            false => self.shape.iter().map(|&each| size(each as u128)).collect(),
+            true => [self.nbytes.saturating_sub(1) as usize].into_iter().collect(),
+            false => self.shape.iter().map(|&size| size as usize).collect(),
         };
         let tensor = match stored {
             None => Tensor::splat(element.clone(), &shape, &vec![0; element.size()]),
