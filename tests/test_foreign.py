@@ -248,3 +248,13 @@ def test_a_cycle_that_only_a_key_holds_is_refused():
     sh.register(Leaf, key=cyclic)
     with pytest.raises(ValueError, match="cycle"):
         sh.structural_equal([Leaf()], [Leaf()])
+
+
+def test_a_class_may_belong_to_no_module():
+    @dataclass
+    class Module:
+        value: int
+
+    Module.__module__ = None
+    assert_same(Module(1), Module(1))
+    assert_differ(Module(1), Module(2))

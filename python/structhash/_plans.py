@@ -240,8 +240,8 @@ def _numpy_plan(cls: type) -> tuple[str, object] | None:
     # NumPy has several classes for one dtype, such as `long` and `longlong`.
     if issubclass(cls, np.dtype):
         return "instance", InstancePlan(np.dtype, Roles(key=dtype_key))
-    if (issubclass(cls, np.generic) and not cls.__flags__ & 1 << 9) or cls.__module__.partition(
-        "."
-    )[0] == "ml_dtypes":
+    if (issubclass(cls, np.generic) and not cls.__flags__ & 1 << 9) or str(
+        cls.__module__
+    ).partition(".")[0] == "ml_dtypes":
         return "instance", InstancePlan(np.generic, Roles(key=scalar_key))
     return None

@@ -57,7 +57,10 @@ pub fn define_node(
     let is_positional = |&index: &usize| parameters[index].init && !parameters[index].kw_only;
     let node_class = NodeClass {
         schema,
-        is_translation: owner.module()?.to_str()?.starts_with("structhash.adapters."),
+        is_translation: owner
+            .getattr("__module__")?
+            .to_string()
+            .starts_with("structhash.adapters."),
         positional: (0..parameters.len()).filter(is_positional).collect(),
         parameters: (parameters.iter().zip(fields))
             .map(|(parameter, field)| Parameter {

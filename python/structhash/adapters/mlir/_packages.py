@@ -5,6 +5,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Protocol
 
+_IR = "_mlir.ir"
+
 
 class Package(Protocol):
     """What both kinds of helper answer for a mismatch. The extension module asks them more."""
@@ -21,7 +23,7 @@ def package_of(cls: type) -> Package | None:
     for base in cls.__mro__:
         if (base.__module__, base.__name__) == ("xdsl.ir.core", "Operation"):
             return _helper("_xdsl", "Xdsl")
-        if base.__module__.endswith("_mlir.ir") and base.__name__ in ("_OperationBase", "Module"):
+        if base.__name__ in ("_OperationBase", "Module") and f"{base.__module__}".endswith(_IR):
             return _helper("_bindings", "Bindings", base.__module__)
     return None
 
