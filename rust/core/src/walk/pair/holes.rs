@@ -75,8 +75,9 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         DONE
     }
 
-    /// Most constants are scalars or splats, which are not worth a visit.
-    #[inline(always)]
+    /// Most constants are scalars or splats, which are not worth a visit. Inlined, this would slow
+    /// the loop over variables.
+    #[inline(never)]
     fn are_equal_splats(&self, ids: [Id; 2]) -> bool {
         let tensor = |id: Id| {
             let cell = (id.tag() == Tag::Plain).then(|| self.store.cell(id))?;
