@@ -81,3 +81,11 @@ impl ReadError {
         }
     }
 }
+
+/// The error for what cannot be read whole.
+#[cold]
+pub fn refusal(py: Python<'_>, message: String) -> PyErr {
+    let errors = py.import("structhash._errors");
+    let error = errors.and_then(|errors| errors.call_method1("UnreadableError", (message,)));
+    error.map_or_else(|error| error, PyErr::from_value)
+}

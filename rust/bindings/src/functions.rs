@@ -302,7 +302,7 @@ pub fn dedup<'py>(
     let mut reader =
         Reader::new(py, if is_settled { Purpose::Question } else { Purpose::Map }, settings);
     if is_settled {
-        reader.read_only(all.try_iter()?.flatten());
+        reader.compare_only(all.try_iter()?.flatten());
     }
     let mut table = DedupTable::new(settings.options);
     let mut first_equal = |(index, item): (usize, PyResult<Any<'py>>)| {

@@ -13,6 +13,7 @@ use super::frontend::{self, Few, Frontend, Holder, Reference, Result, Shape};
 use super::parts::{Finisher, Part, Who, Worker};
 use super::text::{self, Undetermined};
 use super::vocabulary::{Class, Vocabulary};
+use crate::errors::refusal;
 use crate::state::{self, Owned};
 
 /// How much of an attribute an error quotes.
@@ -267,7 +268,7 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
             "cannot read {what}, which prints only as a key: {quoted}. {remedy}, or leave out what \
              holds it with ignore="
         );
-        Err(frontend::unreadable(self.py, message))
+        Err(refusal(self.py, message).into())
     }
 }
 

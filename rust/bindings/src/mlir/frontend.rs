@@ -162,11 +162,3 @@ pub fn name(py: Python<'_>, name: &[u8]) -> Result<Owned> {
     });
     Ok(Owned::new(term?))
 }
-
-/// The error for what cannot be read whole.
-#[cold]
-pub fn unreadable(py: Python<'_>, message: String) -> Failed {
-    let errors = py.import("structhash._errors");
-    let error = errors.and_then(|errors| errors.call_method1("UnreadableError", (message,)));
-    error.map_or_else(|error| error, PyErr::from_value).into()
-}

@@ -9,6 +9,7 @@ use pyo3::{ffi, intern};
 use super::constants::Elements;
 use super::frontend::{self, Few, Result, Shape};
 use super::prints;
+use crate::errors::refusal;
 use crate::state::{self, Owned};
 
 type Any<'py> = Bound<'py, PyAny>;
@@ -54,7 +55,7 @@ pub fn leftover(py: Python<'_>, print: &[u8], is_marked: bool) -> Result<Option<
     let bare = prints::without_marked(print).ok_or_else(|| {
         let message = "cannot read an operation with many attributes if a name in it starts with \
             U+0000 or U+10FFFF; rename it";
-        frontend::unreadable(py, message.into())
+        refusal(py, message.into())
     })?;
     Ok(prints::leftover_properties(&bare))
 }

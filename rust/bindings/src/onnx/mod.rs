@@ -22,13 +22,13 @@ mod weight;
 mod wire;
 
 use pyo3::prelude::*;
-use pyo3::types::PyType;
 use structhash::Term;
 
 pub use graphs::{OnnxGraphs, OnnxTerm};
 pub use stack::is_term;
 pub use weight::OnnxWeight;
 
+use crate::errors::refusal;
 use crate::read::Purpose;
 use crate::settings::Settings;
 use stack::Stack;
@@ -53,15 +53,6 @@ pub fn read(
         stack.push(|arena| arena.filtered(&whole, filter))?;
     }
     Ok(stack.pop().into_term())
-}
-
-/// The error for what cannot be read whole.
-#[cold]
-fn refusal(py: Python<'_>, message: String) -> PyErr {
-    let class = py
-        .import("structhash._errors")
-        .and_then(|errors| Ok(errors.getattr("UnreadableError")?.cast_into::<PyType>()?));
-    class.map_or_else(|error| error, |class| PyErr::from_type(class, message))
 }
 
 /// A function of one of the adapter's modules.

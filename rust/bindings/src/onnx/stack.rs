@@ -9,7 +9,7 @@ use super::body::Item;
 use super::names::{Name, Names};
 use crate::errors::from_core;
 use crate::node::NodeClass;
-use crate::read::Purpose;
+use crate::read::{self, EMPTIES, Purpose};
 use crate::state::{self, GilCell, Owned};
 
 /// The node classes of `_terms.py`.
@@ -43,8 +43,6 @@ pub struct Stack<'py> {
     pub purpose: Purpose,
     layouts: &'static [(SchemaId, usize)],
     terms: Vec<Term>,
-    /// Most nodes have several empty collections.
-    empties: [Option<Term>; 2],
 }
 
 impl<'py> Stack<'py> {
@@ -60,7 +58,7 @@ impl<'py> Stack<'py> {
                 LAYOUTS.get(py).get_or_init(|| layouts)
             }
         };
-        Ok(Self { py, purpose, layouts, terms: Vec::new(), empties: [None, None] })
+        Ok(Self { py, purpose, layouts, terms: Vec::new() })
     }
 
     /// The position that the next term gets.
@@ -151,21 +149,14 @@ impl<'py> Stack<'py> {
     /// Replaces the topmost terms by a collection or record of them.
     #[inline]
     pub fn close(&mut self, schema: SchemaId, count: usize) -> PyResult<()> {
-        let (children, empties) = (self.terms.len() - count, &mut self.empties);
-        let term = state::with_arena(self.py, |arena| {
-            if count == 0 && matches!(schema, SchemaId::TUPLE | SchemaId::DICT) {
-                let empty = match &mut empties[usize::from(schema == SchemaId::DICT)] {
-                    Some(empty) => empty,
-                    vacant => vacant.insert(arena.node(schema, &[])?),
-                };
-                return Ok(arena.retain(empty));
-            }
-            if matches!(self.purpose, Purpose::Key | Purpose::Node) {
-                return arena.build(schema, Identity::Fresh, self.terms.drain(children..));
-            }
-            let built = arena.transient_node(schema, Identity::Fresh, &self.terms[children..]);
-            self.terms.drain(children..).for_each(|child| arena.release(child));
-            built
+        if count == 0 && EMPTIES.contains(&schema) {
+            self.terms.push(read::empty(self.py, schema));
+            return Ok(());
+        }
+        let children = self.terms.drain(self.terms.len() - count..);
+        let term = state::with_arena(self.py, |arena| match self.purpose {
+            Purpose::Key | Purpose::Node => arena.build(schema, Identity::Fresh, children),
+            _ => arena.build_transient(schema, children),
         });
         self.terms.push(term.map_err(from_core)?);
         Ok(())
@@ -216,7 +207,7 @@ impl<'py> Stack<'py> {
 
 impl Drop for Stack<'_> {
     fn drop(&mut self) {
-        let terms = self.terms.drain(..).chain(self.empties.iter_mut().filter_map(Option::take));
+        let terms = self.terms.drain(..);
         state::with_arena(self.py, |arena| terms.for_each(|term| arena.release(term)));
         state::sweep(self.py);
     }

@@ -155,10 +155,10 @@ impl Terms<'_, '_> {
         }
         self.stack.int_or_none(step.opset)?;
         for slots in [body.inputs(id), body.outputs(id)] {
-            self.list(slots, |terms, &slot| terms.slot(slot))?;
+            self.sequence(SchemaId::LIST, slots, |terms, &slot| terms.slot(slot))?;
         }
         self.attributes(&step.attributes)?;
-        self.tuple(&step.devices, Self::item)?;
+        self.sequence(SchemaId::TUPLE, &step.devices, Self::item)?;
         self.label(step.label)?;
         match step.callee.zip(self.callees) {
             Some((callee, built)) => self.stack.again(built[&callee])?,
@@ -166,7 +166,9 @@ impl Terms<'_, '_> {
         }
         self.stack.names(names, &step.output_types)?;
         self.if_included(|terms| {
-            terms.tuple(&step.graphs, |terms, &graph| terms.stack.again(terms.graphs[graph]))
+            terms.sequence(SchemaId::TUPLE, &step.graphs, |terms, &graph| {
+                terms.stack.again(terms.graphs[graph])
+            })
         })?;
         self.if_included(|terms| terms.stack.again(terms.purities + step.purity as usize))?;
         self.stack.record(Class::Node)
@@ -174,14 +176,14 @@ impl Terms<'_, '_> {
 
     fn graph(&mut self, graph: &Graph) -> PyResult<()> {
         let (body, names) = (self.body, self.names);
-        self.list(&graph.inputs, |terms, input| {
+        self.sequence(SchemaId::LIST, &graph.inputs, |terms, input| {
             terms.slot(Some(input.value))?;
             terms.stack.name(names, input.declared)?;
             terms.item(input.default.as_ref().unwrap_or(&Item::Missing))?;
             terms.stack.record(Class::Input)
         })?;
         self.steps(&graph.nodes)?;
-        self.list(&graph.outputs, |terms, output| {
+        self.sequence(SchemaId::LIST, &graph.outputs, |terms, output| {
             terms.slot(Some(output.value))?;
             terms.stack.name(names, output.declared)?;
             terms.stack.record(Class::Output)
@@ -193,7 +195,9 @@ impl Terms<'_, '_> {
         let named: Vec<_> = graph.named.iter().map(|&id| (body.values[id].label, id)).collect();
         self.dict(&named, |terms, &value| terms.slot(Some(value)))?;
         self.if_included(|terms| terms.steps(&graph.listed))?;
-        self.if_included(|terms| terms.list(&graph.captures, |terms, &id| terms.slot(Some(id))))?;
+        self.if_included(|terms| {
+            terms.sequence(SchemaId::LIST, &graph.captures, |terms, &id| terms.slot(Some(id)))
+        })?;
         self.stack.record(Class::Graph)
     }
 
@@ -207,7 +211,7 @@ impl Terms<'_, '_> {
                 self.stack.record(Class::Sparse)
             }
             Item::Graph(graph) => self.stack.again(self.graphs[*graph]),
-            Item::Tuple(items) => self.tuple(items, Self::item),
+            Item::Tuple(items) => self.sequence(SchemaId::TUPLE, items, Self::item),
             plain => self.stack.plain(self.names, plain),
         }
     }
@@ -217,7 +221,7 @@ impl Terms<'_, '_> {
     }
 
     fn steps(&mut self, steps: &[StepId]) -> PyResult<()> {
-        self.list(steps, |terms, &step| terms.stack.again(terms.steps[step]))
+        self.sequence(SchemaId::LIST, steps, |terms, &step| terms.stack.again(terms.steps[step]))
     }
 
     fn slot(&mut self, slot: Option<ValueId>) -> PyResult<()> {
@@ -235,22 +239,14 @@ impl Terms<'_, '_> {
         if self.wanted.all_fields { push(self) } else { self.stack.none() }
     }
 
-    fn list<T>(
+    fn sequence<T>(
         &mut self,
+        schema: SchemaId,
         items: &[T],
         push: impl Fn(&mut Self, &T) -> PyResult<()>,
     ) -> PyResult<()> {
         items.iter().try_for_each(|item| push(self, item))?;
-        self.stack.close(SchemaId::LIST, items.len())
-    }
-
-    fn tuple<T>(
-        &mut self,
-        items: &[T],
-        push: impl Fn(&mut Self, &T) -> PyResult<()>,
-    ) -> PyResult<()> {
-        items.iter().try_for_each(|item| push(self, item))?;
-        self.stack.tuple_of(items.len())
+        self.stack.close(schema, items.len())
     }
 
     fn dict<T>(

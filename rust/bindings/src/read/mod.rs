@@ -72,7 +72,7 @@ pub fn initialize(py: Python<'_>) -> PyResult<()> {
 }
 
 #[inline]
-fn empty(py: Python<'_>, schema: SchemaId) -> Term {
+pub fn empty(py: Python<'_>, schema: SchemaId) -> Term {
     let index = usize::from(schema == EMPTIES[1]);
     state::with(py, |state| state.arena.retain(&state.cache.empties[index]))
 }
@@ -102,7 +102,7 @@ impl<'py> Reader<'py> {
 
     /// Says that the question is only which of these are equal, so that a compiler's own objects can
     /// be read into a quicker form.
-    pub fn read_only(&mut self, roots: impl Iterator<Item = Bound<'py, PyAny>>) {
+    pub fn compare_only(&mut self, roots: impl Iterator<Item = Bound<'py, PyAny>>) {
         let objects = &mut self.objects;
         let mut plans = roots.map(|root| objects.plan_of(&root));
         objects.is_closed = match plans.next().flatten() {

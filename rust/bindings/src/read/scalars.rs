@@ -1,6 +1,7 @@
 //! `None`, `bool`, `int`, `float`, `str` and `bytes`, by exact type.
 
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{IntoPyDict, PyBool, PyBytes, PyFloat, PyInt, PyString};
 use pyo3::{Borrowed, ffi};
 use structhash::{Leaf, Term};
@@ -66,24 +67,24 @@ fn short_utf8<'a>(text: Borrowed<'a, '_, PyAny>) -> Option<&'a [u8]> {
     }
 }
 
+/// The little-endian bytes of an integer of any size.
+pub fn twos_complement(integer: &Bound<'_, PyAny>) -> PyResult<PyBackedBytes> {
+    let len = integer.call_method0("bit_length")?.extract::<usize>()? / 8 + 1;
+    let signed = [("signed", true)].into_py_dict(integer.py())?;
+    Ok(integer.call_method("to_bytes", (len, "little"), Some(&signed))?.extract()?)
+}
+
 /// Any value of those types.
 pub fn any(object: Borrowed<'_, '_, PyAny>) -> Result<Term, ReadError> {
     let py = object.py();
-    let bytes_of = |bytes: Bound<'_, PyAny>| {
-        bytes.extract::<pyo3::pybacked::PyBackedBytes>().map_err(PyErr::from)
-    };
     Ok(if let Ok(bytes) = object.cast_exact::<PyBytes>() {
         with_arena(py, |arena| arena.bytes(bytes.as_bytes()))?
     } else if object.is_exact_instance_of::<PyString>() {
-        let text = bytes_of(object.call_method1("encode", ("utf-8", "surrogatepass"))?)?;
+        let text = object.call_method1("encode", ("utf-8", "surrogatepass"))?;
+        let text = text.extract::<PyBackedBytes>().map_err(PyErr::from)?;
         with_arena(py, |arena| arena.wtf8(&text))?
     } else if object.is_exact_instance_of::<PyInt>() {
-        let len = object.call_method0("bit_length")?.extract::<usize>()? / 8 + 1;
-        let bytes = bytes_of(object.call_method(
-            "to_bytes",
-            (len, "little"),
-            Some(&[("signed", true)].into_py_dict(py)?),
-        )?)?;
+        let bytes = twos_complement(&object)?;
         with_arena(py, |arena| arena.big_int(&bytes))?
     } else {
         let value = object.extract()?;

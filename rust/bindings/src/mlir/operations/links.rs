@@ -3,8 +3,9 @@
 use structhash::Identity;
 
 use super::{Part, Scope, Translator, Work};
+use crate::errors::refusal;
 use crate::mlir::attributes::Template;
-use crate::mlir::frontend::{self, Entity, Few, Frontend, List, Reference, Result};
+use crate::mlir::frontend::{Entity, Few, Frontend, List, Reference, Result};
 use crate::mlir::parts::Who;
 use crate::mlir::symbols::Found;
 use crate::mlir::vocabulary::Class;
@@ -31,7 +32,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         }
         let user = user(&self.frontend)?.ok_or_else(|| {
             let message = "a value of a detached block refers to a symbol; attach the block";
-            frontend::unreadable(self.py, message.into())
+            refusal(self.py, message.into())
         })?;
         self.link(&Part::Ready(term), &references, &user, scope)
     }

@@ -5,6 +5,7 @@ use structhash::{Arena, Projector, SchemaId, Term};
 
 use super::packed::Unopened;
 use super::{Common, Part, Translator, Work};
+use crate::errors::refusal;
 use crate::mlir::ReadsRoots;
 use crate::mlir::attributes::Attributes;
 use crate::mlir::frontend::{self, Frontend, Result};
@@ -109,6 +110,6 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         let message = "this operation uses values or blocks from outside it, which MLIR's bindings \
             give no way to keep alive, so it cannot be kept as a key. Pass a list of operations to \
             sh.dedup, or set map_free_vars=True";
-        Err(frontend::unreadable(self.py, message.into()))
+        Err(refusal(self.py, message.into()).into())
     }
 }

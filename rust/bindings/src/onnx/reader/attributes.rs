@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBytes};
+use pyo3::types::PyBytes;
 
 use super::{Any, Reader};
 use crate::onnx::body::{Attributes, GraphId, Item, Sparse, WeightId};
@@ -10,6 +10,7 @@ use crate::onnx::listing::{Attribute, Content};
 use crate::onnx::names::Name;
 use crate::onnx::refusal;
 use crate::onnx::weight::{OnnxWeight, Weight};
+use crate::read::scalars::twos_complement;
 
 impl<'py> Reader<'_, 'py> {
     /// A function's attributes, with their defaults.
@@ -131,8 +132,5 @@ impl<'py> Reader<'_, 'py> {
 #[cold]
 fn big_int(value: &Any<'_>) -> PyResult<Item> {
     let value = value.py().import("operator")?.call_method1("index", (value,))?;
-    let len = value.call_method0("bit_length")?.extract::<usize>()? / 8 + 1;
-    let signed = [("signed", true)].into_py_dict(value.py())?;
-    let bytes = value.call_method("to_bytes", (len, "little"), Some(&signed))?;
-    Ok(Item::BigInt(bytes.cast::<PyBytes>()?.as_bytes().into()))
+    Ok(Item::BigInt(twos_complement(&value)?[..].into()))
 }
