@@ -120,7 +120,7 @@ fn untie_all(py: Python<'_>) {
 }
 
 /// An island, with a reference to each of its holders so that their addresses stay theirs.
-type Tied = (Island, SmallVec<[Py<PyAny>; 2]>);
+type Tied = (Island, SmallVec<Py<PyAny>, 2>);
 
 #[pyclass(frozen, module = "structhash._core")]
 pub struct Knot(GilCell<RefCell<Option<Tied>>>);

@@ -195,7 +195,9 @@ impl<'py> Exporter<'py> {
         self.made_mutable |= !matches!(schema, SchemaId::TUPLE | SchemaId::FROZEN_SET);
         let fill = |map: Bound<'py, PyAny>| {
             items
-                .chunks_exact(2)
+                .as_chunks::<2>()
+                .0
+                .iter()
                 .try_for_each(|entry| map.set_item(&entry[0], &entry[1]))
                 .map(|()| map)
         };

@@ -16,7 +16,7 @@ const KEPT_TUPLE_LEN: usize = 16;
 
 /// The items of a short tuple with no collection in it, which need no stack to export.
 #[inline]
-fn flat_items(py: Python<'_>, term: &Term) -> Option<SmallVec<[Owned; 4]>> {
+fn flat_items(py: Python<'_>, term: &Term) -> Option<SmallVec<Owned, 4>> {
     state::with_arena(py, |arena| {
         let tuple = arena.view(term);
         let len =
@@ -76,7 +76,7 @@ impl FieldReader {
         }
         let mut exporter = Exporter::new(py);
         if let Some(mut items) = flat_items(py, &field) {
-            let mut objects = SmallVec::<[_; 4]>::new();
+            let mut objects = SmallVec::<_, 4>::new();
             for item in items.drain(..) {
                 objects.push(exporter.export(item)?);
             }

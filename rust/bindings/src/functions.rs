@@ -184,7 +184,7 @@ fn describe(py: Python<'_>, mismatch: Mismatch) -> PyResult<Any<'_>> {
     };
     let mut exporter = Exporter::new(py);
     let mut export = |term: &Owned| exporter.export(Owned::retain(py, term));
-    let around = (trail.chunks_exact(2).filter(|pair| pair.iter().all(is_foreign)))
+    let around = (trail.as_chunks::<2>().0.iter().filter(|pair| pair.iter().all(is_foreign)))
         .map(|pair| Ok((export(&pair[0])?, export(&pair[1])?)))
         .collect::<PyResult<Vec<_>>>()?;
     trail.extend(sides.iter().map(|side| Owned::retain(py, side)));

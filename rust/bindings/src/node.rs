@@ -83,7 +83,7 @@ pub fn define_node(
     Ok(())
 }
 
-type Arguments<'py> = SmallVec<[Option<Bound<'py, PyAny>>; 8]>;
+type Arguments<'py> = SmallVec<Option<Bound<'py, PyAny>>, 8>;
 
 impl NodeClass {
     #[inline]
@@ -130,7 +130,7 @@ impl NodeClass {
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = class.py();
         let mut reader = Reader::for_node(py);
-        let mut children = SmallVec::<[Owned; 8]>::new();
+        let mut children = SmallVec::<Owned, 8>::new();
         for (index, (argument, parameter)) in arguments.iter().zip(&self.parameters).enumerate() {
             children.push(match argument {
                 Some(argument) => reader.read_field(argument, parameter)?,

@@ -206,7 +206,7 @@ pub fn unflatten<'py>(
     let mut words = words.iter().map(|word| u32::from_le_bytes(*word));
     let classes = as_tuple(classes)?;
     let classes = classes.as_slice().iter().map(stored_class);
-    let classes = classes.collect::<PyResult<SmallVec<[_; 8]>>>()?;
+    let classes = classes.collect::<PyResult<SmallVec<_, 8>>>()?;
     let (mut leaves, mut identities) =
         (as_tuple(leaves)?.into_iter(), as_tuple(identities)?.into_iter());
     let mut reader = Reader::for_node(py);

@@ -4,7 +4,7 @@
 //! out: which variable stands where and, on request, tensor content.
 
 use hashbrown::HashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use twox_hash::XxHash3_64;
 
 use crate::schema::Compiled;
@@ -139,7 +139,7 @@ impl Store {
     pub(crate) fn sample_hash(&self, root: Id) -> u64 {
         let mut sums: HashMap<Id, u64> = HashMap::new();
         // A value to add, or a shared one to finish, with the sum from before it.
-        let mut pending: SmallVec<[(Id, Option<u64>); 16]> = smallvec![(root, None)];
+        let mut pending: SmallVec<(Id, Option<u64>), 16> = SmallVec::from([(root, None)]);
         let (mut sum, mut shared) = (0u64, 0);
         while let Some((id, before)) = pending.pop() {
             let cell = (!id.is_immediate()).then(|| self.cell(id));

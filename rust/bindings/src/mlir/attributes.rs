@@ -34,7 +34,7 @@ pub struct Attributes<A> {
     known: HashMap<usize, (Owned, A)>,
     /// Collections by their schema and the addresses of their items. xDSL makes each type anew for
     /// each use, and one cell for them all is quicker to build, to compare and to free.
-    collections: HashMap<SmallVec<[u32; 8]>, Owned>,
+    collections: HashMap<SmallVec<u32, 8>, Owned>,
     /// By the address of a constant's type, which the term beside it keeps in use, and its length.
     layouts: HashMap<(u32, usize), (Elements, Owned)>,
     is_kept: bool,

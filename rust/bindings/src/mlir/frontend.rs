@@ -20,7 +20,7 @@ impl<E: Into<ReadError>> From<E> for Failed {
 }
 
 pub type Result<T> = std::result::Result<T, Failed>;
-pub type Few<T> = SmallVec<[T; 4]>;
+pub type Few<T> = SmallVec<T, 4>;
 
 /// A list that an operation, a region or a block holds.
 #[derive(Clone, Copy)]

@@ -135,7 +135,7 @@ pub fn explain<'py>(mismatch: Bound<'py, PyAny>, trail: &[Owned]) -> PyResult<Bo
                 if let state::Attached::Origin(origin) = attached { Some(origin) } else { None }
             })
         };
-        let pairs = trail.chunks_exact(2).enumerate();
+        let pairs = trail.as_chunks::<2>().0.iter().enumerate();
         let (depth, left, right) = pairs
             .rev()
             .find_map(|(depth, pair)| Some((depth, operation(&pair[0])?, operation(&pair[1])?)))?;

@@ -53,7 +53,7 @@ const CLASSES: [(&str, &str); 13] = [
 #[derive(Clone)]
 pub struct Layout {
     pub schema: SchemaId,
-    pub picks: SmallVec<[u8; 16]>,
+    pub picks: SmallVec<u8, 16>,
 }
 
 pub struct Classes {

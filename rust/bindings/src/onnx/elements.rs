@@ -120,7 +120,7 @@ const STRING_DATA: u32 = 6;
 pub struct Message<'a> {
     pub name: &'a [u8],
     pub data_type: i32,
-    pub dims: SmallVec<[i64; 4]>,
+    pub dims: SmallVec<i64, 4>,
     pub raw: Option<&'a [u8]>,
     /// The packed numbers of a typed field.
     pub numbers: Option<&'a [u8]>,

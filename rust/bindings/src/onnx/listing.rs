@@ -88,8 +88,8 @@ pub struct Node<'py> {
     pub label: Name,
     pub opset: Option<i64>,
     pub has_devices: bool,
-    pub inputs: SmallVec<[Key<'py>; 4]>,
-    pub outputs: SmallVec<[Key<'py>; 2]>,
+    pub inputs: SmallVec<Key<'py>, 4>,
+    pub outputs: SmallVec<Key<'py>, 2>,
     pub attributes: Vec<Attribute<'py>>,
 }
 
@@ -101,7 +101,7 @@ pub struct Attribute<'py> {
 
 pub enum Content<'py> {
     /// Numbers or strings.
-    Plain(SmallVec<[Item; 1]>),
+    Plain(SmallVec<Item, 1>),
     /// A serialized tensor, within these bytes.
     Tensor(Bound<'py, PyBytes>, std::ops::Range<usize>),
     /// The value in a tuple.

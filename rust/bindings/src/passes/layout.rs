@@ -122,7 +122,7 @@ impl Layout {
     }
 }
 
-pub type Parts = SmallVec<[Part; 4]>;
+pub type Parts = SmallVec<Part, 4>;
 
 /// The items of a tuple.
 #[inline(always)]

@@ -13,7 +13,7 @@ pub type Pointer = *mut ffi::PyObject;
 
 /// An instance's attribute names and values, borrowed, so only valid until any Python code runs.
 pub type Entries<'a> = &'a [[Pointer; 2]];
-pub type Gathered = SmallVec<[[Pointer; 2]; 8]>;
+pub type Gathered = SmallVec<[Pointer; 2], 8>;
 
 /// Most of a read is spent waiting for memory. IR is built bottom-up and left to right, so what was
 /// allocated just after an object is usually read soon after it.

@@ -152,7 +152,7 @@ impl<'py> Reader<'py> {
     /// For a node's field: an empty dict, or a short sequence of nodes and small scalars.
     fn quick_collection(&self, object: &Bound<'py, PyAny>) -> Option<Owned> {
         let py = object.py();
-        let listed: SmallVec<[_; SHORT_SEQUENCE]>;
+        let listed: SmallVec<_, SHORT_SEQUENCE>;
         let items = if let Ok(tuple) = object.cast_exact::<PyTuple>() {
             tuple.as_slice()
         } else if let Ok(list) = object.cast_exact::<PyList>() {
@@ -167,7 +167,7 @@ impl<'py> Reader<'py> {
             1..=SHORT_SEQUENCE => {}
             _ => return None,
         }
-        let mut terms = SmallVec::<[Owned; SHORT_SEQUENCE]>::new();
+        let mut terms = SmallVec::<Owned, SHORT_SEQUENCE>::new();
         for item in items {
             terms.push(Owned::new(self.objects.quick_term(item.as_borrowed())?));
         }

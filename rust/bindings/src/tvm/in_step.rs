@@ -91,8 +91,8 @@ pub(super) fn are_equal(
     if let Err(halt) = outcome {
         return Ok(matches!(halt, Halt::Differs).then_some(false));
     }
-    for pair in residue.chunks_exact(2) {
-        if !state::ask(py, |arena| arena.equal(&pair[0], &pair[1], Options::EXACT))? {
+    for [left, right] in residue.as_chunks().0 {
+        if !state::ask(py, |arena| arena.equal(left, right, Options::EXACT))? {
             return Ok(Some(false));
         }
     }

@@ -106,7 +106,7 @@ impl Graph<'_, '_> {
         value: Any,
         items: impl IntoIterator<Item = structhash::Result<Term>>,
     ) -> Result<Term, Stop> {
-        let (mut terms, mut failure) = (SmallVec::<[Term; 8]>::new(), None);
+        let (mut terms, mut failure) = (SmallVec::<Term, 8>::new(), None);
         for item in items {
             match item {
                 Ok(term) => terms.push(term),

@@ -20,7 +20,7 @@ pub type StoredOrders = RefCell<BTreeMap<Vec<Rank>, Vec<usize>>>;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
-    Scalar(i32, SmallVec<[u8; 32]>),
+    Scalar(i32, SmallVec<u8, 32>),
     Described(String),
     Numbered(usize),
     Identity(String, u64),
@@ -35,10 +35,10 @@ impl Graph<'_, '_> {
         children: &mut Vec<Item>,
     ) -> Result<(), Stop> {
         // Each has its rank, its position and its turn.
-        let mut entries = SmallVec::<[_; 4]>::new();
+        let mut entries = SmallVec::<_, 4>::new();
         // Ranking a key can run Python code, so the entries are taken first.
         // SAFETY: it is a live map.
-        let pairs: SmallVec<[[Any; 2]; 4]> = unsafe { map.entries() }.collect();
+        let pairs: SmallVec<[Any; 2], 4> = unsafe { map.entries() }.collect();
         for &value in pairs.iter().flatten().filter(|_| self.is_careful) {
             self.buffers.held.push(self.hold(value));
         }
@@ -65,9 +65,9 @@ impl Graph<'_, '_> {
     fn rank(&mut self, key: Any) -> Result<Rank, Stop> {
         // SAFETY: the key is alive.
         Ok(match unsafe { key.content() } {
-            Some((index, bytes)) => Rank::Scalar(index, SmallVec::from_slice(bytes)),
+            Some((index, bytes)) => Rank::Scalar(index, SmallVec::from(bytes)),
             None if key.is_object() => self.rank_object(key)?,
-            None => Rank::Scalar(key.index, SmallVec::from_slice(&key.bits.to_be_bytes())),
+            None => Rank::Scalar(key.index, SmallVec::from(&key.bits.to_be_bytes())),
         })
     }
 

@@ -37,7 +37,7 @@ use schemas::Schemas;
 use source::{Buffers, Graph, Stop};
 
 /// Keeps in use the addresses that a sealed term holds.
-pub type Free = smallvec::SmallVec<[Held; 2]>;
+pub type Free = smallvec::SmallVec<Held, 2>;
 
 /// What lies around a TVM value, which decides how much its variables must tell of themselves.
 #[derive(Clone, Copy, PartialEq, Eq)]

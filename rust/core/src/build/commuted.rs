@@ -45,7 +45,7 @@ impl Arena {
         if declared.form != Form::Sequence {
             return Ok(None);
         }
-        let items = Ids::from_slice(cell.children());
+        let items = Ids::from(cell.children());
         let bag = if cell.schema() == SchemaId::TUPLE {
             SchemaId::BAG
         } else {

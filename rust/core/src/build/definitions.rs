@@ -68,10 +68,10 @@ impl Store {
     pub(super) fn collect_definitions(&self, id: SchemaId, children: &[Id]) -> Vec<u32> {
         let (mut definitions, mut visited) = (Vec::new(), HashSet::new());
         let scope = &self.schemas[id];
-        let defining: SmallVec<[usize; 4]> =
+        let defining: SmallVec<usize, 4> =
             scope.introducers.iter().copied().filter(|&slot| scope.defines(slot)).collect();
         let mut search = Search { children, next: 0, defining: &defining, is_inner_scope: false };
-        let mut suspended = SmallVec::<[Search<'_>; 4]>::new();
+        let mut suspended = SmallVec::<Search<'_>, 4>::new();
         loop {
             while let Some(&child) = search.children.get(search.next) {
                 search.next += 1;
@@ -126,7 +126,7 @@ fn remove_repeats(identities: &mut Vec<u32>) {
         let mut seen = HashSet::with_capacity(identities.len());
         return identities.retain(|&id| seen.insert(id));
     }
-    let mut seen: SmallVec<[u64; 8]> = SmallVec::from_elem(0, words);
+    let mut seen: SmallVec<u64, 8> = std::iter::repeat_n(0, words).collect();
     let seen = &mut seen[..];
     identities.retain(|&id| {
         let (word, bit) = (&mut seen[(id - low) as usize / 64], 1 << ((id - low) % 64));

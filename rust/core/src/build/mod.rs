@@ -36,12 +36,12 @@ pub struct Existing {
     pub(crate) key: u64,
 }
 
-type Ids = SmallVec<[Id; 16]>;
+type Ids = SmallVec<Id, 16>;
 
 impl Arena {
     /// Builds a record from its fields in declared order, or a collection from its items.
     pub fn node(&mut self, schema: SchemaId, children: &[&Term]) -> Result<Term> {
-        let children: SmallVec<[Term; 8]> = children.iter().map(|term| self.retain(term)).collect();
+        let children: SmallVec<Term, 8> = children.iter().map(|term| self.retain(term)).collect();
         self.build(schema, Identity::Fresh, children)
     }
 

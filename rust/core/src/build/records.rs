@@ -66,7 +66,7 @@ impl Store {
         if fields.len() == all && !schema.is_stored_as_declared {
             buffer.extend(schema.stored_order.iter().map(|&index| fields[index]));
         } else if fields.len() == schema.pattern_lists.start && !schema.pattern_lists.is_empty() {
-            buffer.extend_from_slice(fields);
+            buffer.extend_from_slice_copy(fields);
             buffer.resize(schema.compared, Id::NONE);
         } else if fields.len() == all || fields.len() == schema.pattern_lists.start {
             return Ok(fields);
@@ -89,7 +89,7 @@ impl Store {
         if self.schemas[id].pattern_lists.is_empty() {
             self.write_arranged(id, identity, stored)
         } else {
-            self.write_with_patterns(id, identity, &mut Ids::from_slice(stored))
+            self.write_with_patterns(id, identity, &mut Ids::from(stored))
         }
     }
 

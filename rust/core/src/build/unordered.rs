@@ -17,7 +17,7 @@ impl Arena {
     pub(super) fn write_unordered(&mut self, schema: SchemaId, children: &[Id]) -> Result<Id> {
         let stride = self.store.schemas[schema].form.stride();
         let item = |position: u32| &children[position as usize * stride..][..stride];
-        let mut order: SmallVec<[u32; 16]> = (0..(children.len() / stride) as u32).collect();
+        let mut order: SmallVec<u32, 16> = (0..(children.len() / stride) as u32).collect();
         let is_settled = self.store.sort_by_strings(children, stride, &mut order);
         let mut compare = |a: u32, b: u32, skip| self.order_items(item(a), item(b), skip);
         if !is_settled {
@@ -30,7 +30,7 @@ impl Arena {
             let has_same_content = is_tied && compare(order[index - 1], position, false).is_eq();
             Place::new(position, is_tied, has_same_content).0
         };
-        let tail: SmallVec<[u32; 16]> = order.iter().enumerate().map(place).collect();
+        let tail: SmallVec<u32, 16> = order.iter().enumerate().map(place).collect();
 
         let sorted: Ids = order.iter().flat_map(|&position| item(position)).copied().collect();
         let mut summary = self.store.summarize(schema, &sorted)?;
@@ -75,7 +75,7 @@ impl Store {
 
     /// Sorts items whose keys are different strings, as most are. Returns whether they were.
     fn sort_by_strings(&self, children: &[Id], stride: usize, order: &mut [u32]) -> bool {
-        let mut keys = SmallVec::<[(&[u8], u32); 8]>::with_capacity(order.len());
+        let mut keys = SmallVec::<(&[u8], u32), 8>::with_capacity(order.len());
         for (&key, position) in children.iter().step_by(stride).zip(0..) {
             if key.is_immediate() || self.cell(key).schema() != SchemaId::STR {
                 return false;

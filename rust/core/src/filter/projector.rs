@@ -236,7 +236,7 @@ fn copy(
     children: &[Part],
     cyclic: Option<Id>,
 ) -> Result<Id> {
-    let mut ids = smallvec::SmallVec::<[Id; 16]>::with_capacity(children.len());
+    let mut ids = smallvec::SmallVec::<Id, 16>::with_capacity(children.len());
     for part in children {
         ids.push(if part.is_copy() { part.result } else { arena.store.retain(part.result) });
     }

@@ -286,7 +286,7 @@ impl Keys<'_> {
     fn are_same(&self, a: u32, b: u32) -> bool {
         let program = self.program;
         let sorted = |operation| {
-            let mut operands: SmallVec<[u32; 4]> = self.operands(operation).collect();
+            let mut operands: SmallVec<u32, 4> = self.operands(operation).collect();
             operands.sort_unstable();
             operands
         };

@@ -188,7 +188,8 @@ impl<'a> Editor<'a> {
             return self.assemble(id, Identity::Fresh, children);
         }
         let ignored = store.ignored_children(cell);
-        let mut given = SmallVec::<[Id; 16]>::from_elem(Id::NONE, children.len() + ignored.len());
+        let mut given: SmallVec<Id, 16> =
+            std::iter::repeat_n(Id::NONE, children.len() + ignored.len()).collect();
         let (places, stored) = (&mut given[..], children.iter().chain(ignored));
         if schema.form == Form::Record {
             let order = &schema.stored_order;

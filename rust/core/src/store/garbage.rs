@@ -40,9 +40,9 @@ pub struct Garbage {
 #[must_use = "its nodes stay in the arena until it is released"]
 pub struct Island {
     /// Sorted. Most islands are tiny.
-    cells: SmallVec<[Id; 4]>,
-    holders: SmallVec<[usize; 2]>,
-    attached: SmallVec<[usize; 2]>,
+    cells: SmallVec<Id, 4>,
+    holders: SmallVec<usize, 2>,
+    attached: SmallVec<usize, 2>,
 }
 
 impl Island {
@@ -225,7 +225,7 @@ impl Trial {
     }
 }
 
-fn try_push<A: smallvec::Array>(list: &mut SmallVec<A>, item: A::Item) -> Result<()> {
+fn try_push<T, const N: usize>(list: &mut SmallVec<T, N>, item: T) -> Result<()> {
     list.try_reserve(1).map_err(|_| Error::OutOfMemory)?;
     list.push(item);
     Ok(())

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use twox_hash::XxHash3_64;
 
 use super::blocks::{Buffers, GoOn, first_where, in_parallel, to_the_end};
@@ -159,10 +159,11 @@ impl Tensor {
         if self.repeats_one_element(go_on)? {
             return Some(digest(&[&[1], self.element_in(0, &mut Vec::new())]));
         }
-        let mut tagged: SmallVec<[u8; 64]> = smallvec![0; 1 + N * self.block_count()];
-        let blocks = tagged[1..].chunks_exact_mut(N).enumerate();
+        let mut tagged: SmallVec<u8, 64> =
+            std::iter::repeat_n(0, 1 + N * self.block_count()).collect();
+        let blocks = tagged[1..].as_chunks_mut::<N>().0.iter_mut().enumerate();
         in_parallel(blocks, self.block_count(), go_on, |(index, out), [buffer, _]| {
-            out.copy_from_slice(&digest(&self.elements(self.block(index), buffer)));
+            *out = digest(&self.elements(self.block(index), buffer));
             true
         })?;
         Some(digest(&[&tagged]))

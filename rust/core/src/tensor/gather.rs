@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::blocks::{BLOCKS_PER_THREAD, GoOn, in_parallel};
 use super::{Axis, Storage, Tensor};
@@ -36,21 +36,21 @@ impl Tensor {
         &'a self,
         range: Range<usize>,
         buffer: &'a mut Vec<u8>,
-    ) -> SmallVec<[&'a [u8]; 1]> {
+    ) -> SmallVec<&'a [u8], 1> {
         let size = self.element.size();
         if let Storage::Strings(strings) = &self.storage {
             if let [(_, 1)] = *self.axes {
-                return smallvec![strings.canonical(range)];
+                return SmallVec::from([strings.canonical(range)]);
             }
             let positions = range.map(|index| self.position(index));
             return positions.map(|at| strings.canonical(at..at + 1)).collect();
         }
         if let Some(bytes) = self.as_bytes() {
-            return smallvec![&bytes[range.start * size..range.end * size]];
+            return SmallVec::from([&bytes[range.start * size..range.end * size]]);
         }
         buffer.resize(range.len() * size, 0);
         self.write_elements(range.start, buffer);
-        smallvec![&buffer[..]]
+        SmallVec::from([&buffer[..]])
     }
 
     /// Fills `out` with the canonical bytes of the elements from `index` on.

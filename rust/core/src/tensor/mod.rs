@@ -36,7 +36,7 @@ enum Storage {
 
 /// An axis of the storage: its length, and its stride in bytes or strings.
 type Axis = (usize, isize);
-type Inline<T> = SmallVec<[T; 4]>;
+type Inline<T> = SmallVec<T, 4>;
 
 /// An immutable n-dimensional constant.
 pub struct Tensor {
@@ -44,7 +44,7 @@ pub struct Tensor {
     shape: Inline<usize>,
     strides: Inline<isize>,
     /// The same walk as `shape` and `strides`, in as few axes as possible, and at least one.
-    axes: SmallVec<[Axis; 1]>,
+    axes: SmallVec<Axis, 1>,
     len: usize,
     storage: Storage,
     offset: usize,
@@ -330,11 +330,11 @@ fn broadcast_strides(shape: &[usize], stored: &[usize], unit: usize) -> Result<V
     Ok(strides.map(|(stride, &size)| if size == 1 { 0 } else { stride }).collect())
 }
 
-fn merge_axes(shape: &[usize], strides: &[isize]) -> SmallVec<[Axis; 1]> {
+fn merge_axes(shape: &[usize], strides: &[isize]) -> SmallVec<Axis, 1> {
     if shape.contains(&0) {
         return [(0, 0)].into();
     }
-    let mut axes = SmallVec::<[Axis; 1]>::new();
+    let mut axes = SmallVec::<Axis, 1>::new();
     for (&size, &stride) in shape.iter().zip(strides).filter(|(size, _)| **size != 1) {
         match axes.last_mut() {
             Some(outer) if Some(outer.1) == stride.checked_mul(size as isize) => {

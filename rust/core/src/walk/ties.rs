@@ -16,23 +16,23 @@ pub(super) fn settle_ties(
     cell: Cell<'_>,
     (bindings, scopes, lists): (&Bindings, &mut Scopes, &mut FreeLists),
     map_free_vars: bool,
-) -> Result<SmallVec<[usize; 8]>> {
+) -> Result<SmallVec<usize, 8>> {
     let form = store.schema_of(cell).form;
     let slots_of = |index: usize| index * form.stride()..(index + 1) * form.stride();
     let places = store.tail(cell);
     let place = |index: usize| Place(places[index]);
-    let items: SmallVec<[usize; 8]> = (0..cell.len as usize / form.stride()).collect();
+    let items: SmallVec<usize, 8> = (0..cell.len as usize / form.stride()).collect();
     let mut slots = SmallVec::with_capacity(cell.len as usize);
     for tied in items.chunk_by(|_, &next| place(next).is_tied()) {
         if let &[index] = tied {
             slots.extend(slots_of(index));
             continue;
         }
-        let (mut keyed, mut content) = (SmallVec::<[_; 4]>::with_capacity(tied.len()), 0);
+        let (mut keyed, mut content) = (SmallVec::<_, 4>::with_capacity(tied.len()), 0);
         for &index in tied {
             let item = &cell.children()[slots_of(index)];
             content += usize::from(!place(index).has_same_content());
-            let mut names = SmallVec::<[Name; 2]>::new();
+            let mut names = SmallVec::<Name, 2>::new();
             for &id in item.iter().filter(|id| id.is_open()) {
                 let mut name = |id: Id, site| {
                     let name =

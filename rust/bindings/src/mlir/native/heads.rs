@@ -60,7 +60,7 @@ impl Heads {
             {
                 return self.number_of_copy(operation, blanked);
             }
-            let operands: SmallVec<[Raw; 4]> = (0..(api.OperationGetNumOperands)(operation))
+            let operands: SmallVec<Raw, 4> = (0..(api.OperationGetNumOperands)(operation))
                 .map(|index| (api.OperationGetOperand)(operation, index))
                 .collect();
             if operands.is_empty() {

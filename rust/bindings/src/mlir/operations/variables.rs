@@ -4,7 +4,7 @@
 //! the same each time that it is read.
 
 use hashbrown::HashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use structhash::Identity;
 
 use super::{Part, Scope, Translator};
@@ -19,7 +19,7 @@ pub(super) struct Variables<H> {
     known: HashMap<usize, (Part<H>, usize)>,
     /// The region that is being read, and those around it.
     open: Few<usize>,
-    is_open: SmallVec<[bool; 16]>,
+    is_open: SmallVec<bool, 16>,
     numbers: usize,
 }
 
@@ -28,7 +28,7 @@ const EVERYWHERE: usize = 0;
 
 impl<H> Variables<H> {
     pub fn new() -> Self {
-        let (open, is_open) = (smallvec![EVERYWHERE], smallvec![true]);
+        let (open, is_open) = (SmallVec::from([EVERYWHERE]), SmallVec::from([true]));
         Self { known: HashMap::with_capacity(14), open, is_open, numbers: 0 }
     }
 

@@ -26,7 +26,7 @@ const SAMPLES: usize = 16;
 
 pub struct Weight {
     pub element: &'static Element,
-    pub shape: SmallVec<[i64; 4]>,
+    pub shape: SmallVec<i64, 4>,
     pub nbytes: u128,
     data: Data,
 }
@@ -38,12 +38,7 @@ impl Weight {
         Self::new(py, data_type, dims, Data::Wire(owner.unbind(), range))
     }
 
-    fn new(
-        py: Python<'_>,
-        data_type: i32,
-        shape: SmallVec<[i64; 4]>,
-        data: Data,
-    ) -> PyResult<Self> {
+    fn new(py: Python<'_>, data_type: i32, shape: SmallVec<i64, 4>, data: Data) -> PyResult<Self> {
         let mut weight = Self { element: Element::of(py, data_type)?, shape, nbytes: 0, data };
         weight.nbytes = weight.count().saturating_mul(weight.element.bits as u128).div_ceil(8);
         if weight.shape.iter().any(|&size| size < 0) || weight.nbytes > isize::MAX as u128 {
@@ -103,14 +98,14 @@ impl Weight {
     /// Pushes a tensor of its elements, or if they are packed, of all their bytes but the last.
     fn push_elements(&self, stack: &mut Stack<'_>, stored: Option<&Stored<'_>>) -> PyResult<()> {
         let (py, element) = (stack.py, self.element.stored.clone());
-        let shape: SmallVec<[usize; 4]> = match self.element.is_packed() {
+        let shape: SmallVec<usize, 4> = match self.element.is_packed() {
             true => [self.nbytes.saturating_sub(1) as usize].into_iter().collect(),
             false => self.shape.iter().map(|&size| size as usize).collect(),
         };
         let tensor = match stored {
             None => Tensor::splat(element.clone(), &shape, &vec![0; element.size()]),
             Some(Stored::Frozen(bytes, range)) => {
-                let mut strides = SmallVec::<[isize; 4]>::from_elem(0, shape.len());
+                let mut strides: SmallVec<isize, 4> = shape.iter().map(|_| 0).collect();
                 let axes = strides.iter_mut().zip(&shape).rev();
                 axes.fold(element.size() as isize, |stride, (place, &size)| {
                     *place = stride;

@@ -20,7 +20,7 @@ impl Describer<'_, '_> {
             Some(entries) => entries,
             None => self.editor.children(properties),
         };
-        let entry = entries.chunks_exact(2).find(|entry| entry[0] == self.callee)?;
+        let entry = entries.as_chunks::<2>().0.iter().find(|entry| entry[0] == self.callee)?;
         self.facts.is_none().then_some(entry[1])
     }
 

@@ -176,6 +176,6 @@ impl Describer<'_, '_> {
     }
 
     fn items(&self, tuple: Part) -> Result<Parts> {
-        items(self.editor, tuple).map(Parts::from_slice).ok_or(NOT_A_TUPLE)
+        items(self.editor, tuple).map(Parts::from).ok_or(NOT_A_TUPLE)
     }
 }

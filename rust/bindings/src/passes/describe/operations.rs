@@ -20,8 +20,7 @@ impl Describer<'_, '_> {
                 return self
                     .add_operation(self.editor.children(node).last().map_or(node, |&last| last));
             }
-            let definitions =
-                if region == 0 { Parts::from_slice(&[node]) } else { self.items(node)? };
+            let definitions = if region == 0 { Parts::from(&[node]) } else { self.items(node)? };
             return definitions.into_iter().try_for_each(|node| self.add_definition(node));
         };
         let first_block = self.nodes.blocks.len() as u32;
@@ -183,7 +182,7 @@ impl Describer<'_, '_> {
         let Some(linkage) = self.linkage.filter(|_| !properties.is_open()) else {
             return Ok(properties);
         };
-        let entries = self.editor.children(properties).chunks_exact(2);
+        let entries = self.editor.children(properties).as_chunks::<2>().0.iter();
         let kept: Vec<Part> =
             entries.filter(|entry| entry[0] != linkage).flatten().copied().collect();
         Ok(self.editor.build(SchemaId::DICT, &kept)?)

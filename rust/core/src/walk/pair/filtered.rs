@@ -76,7 +76,7 @@ enum Leaf {
     Variable(Name),
 }
 
-type Leaves = SmallVec<[(Leaf, Id); 4]>;
+type Leaves = SmallVec<(Leaf, Id), 4>;
 
 impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     #[inline(always)]
