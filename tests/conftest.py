@@ -22,3 +22,12 @@ def ir(request):
     import lang
 
     return lang.LANGUAGES[request.param]
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capfd):
+    """Runs a command line in an empty folder, and gives its status, output and errors."""
+    from structhash.cli import main
+
+    monkeypatch.chdir(tmp_path)
+    return lambda line: (main(line.split(" ")), *capfd.readouterr())
