@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::build::Outliner;
 use crate::filter::Filters;
-use crate::store::{Id, Store};
+use crate::store::{Cell, Id, Store};
 use crate::walk::{Bindings, Interrupt};
 use crate::{Result, Schema, SchemaId, TensorWork, View};
 
@@ -60,6 +60,10 @@ impl Default for Arena {
 }
 
 impl Arena {
+    /// Set this bit of a node's [attachment](Arena::attach) to be told, once, when the node has one
+    /// reference left. That lets an object that refers to the node be kept for as long as others do.
+    pub const WATCHED: u32 = 1 << 31;
+
     /// An empty arena.
     pub fn new() -> Self {
         Self::with_hash_mask(u64::MAX)
@@ -158,6 +162,25 @@ impl Arena {
     #[inline]
     pub fn pop_detached(&mut self) -> Option<u32> {
         self.store.detached.pop()
+    }
+
+    /// Takes the attachment of one [watched](Arena::WATCHED) node that came down to one reference.
+    #[inline]
+    pub fn pop_unshared(&mut self) -> Option<u32> {
+        self.store.unshared.pop()
+    }
+
+    /// Whether there is an attachment to take, of either sort.
+    #[inline]
+    pub fn has_attachments_to_take(&self) -> bool {
+        !(self.store.detached.is_empty() && self.store.unshared.is_empty())
+    }
+
+    /// Whether any live node is of a schema that `accepts` picks. It reads the whole arena.
+    pub fn holds_any(&self, accepts: impl Fn(&Schema) -> bool) -> bool {
+        let Store { pages, schemas, .. } = &self.store;
+        let mut cells = pages.addresses().map(|address| Cell::new(pages.get(address)));
+        cells.any(|cell| cell.references != 0 && accepts(&schemas[cell.schema()].declared))
     }
 
     /// Counts what the arena holds.

@@ -4,6 +4,8 @@
 //! little-endian. The encoding, the fold's spellings and cuts, the order of unordered items and
 //! the schema signature are all frozen for a version.
 
+use std::collections::BTreeMap;
+
 use hashbrown::HashSet;
 
 use crate::store::{Cell, Id, Store};
@@ -28,7 +30,8 @@ pub struct NamesUsed {
 impl Arena {
     /// A digest of the term, tensor content included, that equal terms share.
     ///
-    /// Refuses an unmapped free variable and a singleton that is not a symbol.
+    /// Refuses a singleton that is not a symbol, and an unmapped free variable unless it goes by
+    /// [a value](Arena::variable_for).
     pub fn fingerprint(&mut self, term: &Term, map_free_vars: bool) -> Result<Fingerprint> {
         let (fingerprint, names) = self.fingerprint_with(term, map_free_vars, &[])?;
         names.symbols.into_iter().for_each(|symbol| self.release(symbol));
@@ -46,10 +49,16 @@ impl Arena {
         let Self { store, bindings: [bindings, _], work, interrupt, .. } = self;
         let mut bytes = Vec::with_capacity(1 << 10);
         bytes.extend([Item::Root as u8, FINGERPRINT_VERSION, u8::from(map_free_vars)]);
-        let (schemas, symbols) = Default::default();
-        let mut encoder = Encoder { bytes, work, schemas, recent: [SchemaId::INT; 16], symbols };
+        let (schemas, symbols, values) = Default::default();
+        let recent = [SchemaId::INT; 16];
+        let mut encoder = Encoder { bytes, work, schemas, recent, symbols, values };
         encoder.text(context);
         fold((store, bindings, *interrupt), root, map_free_vars, &mut encoder, |_| ())?;
+        // A key is too short to stand for its value, so each value follows in full.
+        for (key, value) in std::mem::take(&mut encoder.values) {
+            encoder.item(Item::Value, &key.to_le_bytes());
+            fold((store, bindings, *interrupt), value, false, &mut encoder, |_| ())?;
+        }
 
         let mut fingerprint = [FINGERPRINT_VERSION; 32];
         fingerprint[1..].copy_from_slice(&blake3::hash(&encoder.bytes).as_bytes()[..31]);
@@ -67,6 +76,7 @@ enum Item {
     Name = 4,
     Summary = 5,
     UnreadType = 6,
+    Value = 7,
 }
 
 struct Encoder<'a> {
@@ -77,6 +87,8 @@ struct Encoder<'a> {
     /// Spares most cells a look-up in `schemas`.
     recent: [SchemaId; 16],
     symbols: HashSet<Id>,
+    /// By key, what identifies each free variable.
+    values: BTreeMap<u64, Id>,
 }
 
 impl Encoder<'_> {
@@ -167,7 +179,11 @@ impl Digest for Encoder<'_> {
     }
 
     fn free_by_identity(&mut self, store: &Store, id: Id) -> Result<()> {
-        Err(Error::FreeVariable(View::new(store, id).type_name().into()))
+        let who = store.cell(id).who();
+        let unstable = || Error::FreeVariable(View::new(store, id).type_name().into());
+        let value = store.identities.value(who).ok_or_else(unstable)?;
+        self.values.insert(store.identities.key(who.index()), value);
+        Ok(())
     }
 
     fn begin(&mut self) -> u64 {

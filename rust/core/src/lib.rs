@@ -62,7 +62,7 @@ pub use path::{Path, PathStep};
 pub use schema::{Commutes, Field, Form, Kind, Role, Schema, SchemaId};
 #[doc(hidden)]
 pub use store::make_slab_room;
-pub use store::{Garbage, Heap, Island};
+pub use store::{Heap, Island};
 pub use tensor::{Bytes, ElementType, GoOn, Strings, Tensor, TensorWork};
 pub use view::{Value, View};
 

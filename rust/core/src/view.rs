@@ -102,6 +102,12 @@ impl<'a> View<'a> {
         if self.id.is_immediate() { 0 } else { self.store.cell(self.id).attachment }
     }
 
+    /// Whether there are several references to it, from parents or from terms.
+    #[inline]
+    pub fn has_other_references(self) -> bool {
+        !self.id.is_immediate() && self.store.cell(self.id).references > 1
+    }
+
     /// Who a variable or dag node is, to build another node that is the same one.
     pub fn identity(self) -> Option<Identity> {
         let index =

@@ -7,6 +7,7 @@ mod outline;
 mod patterns;
 mod records;
 mod unordered;
+mod valued;
 
 use smallvec::SmallVec;
 

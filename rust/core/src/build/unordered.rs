@@ -63,6 +63,23 @@ impl Store {
         id.is_immediate() || self.cell(id).schema().is_scalar()
     }
 
+    /// Whether building a node of these children may read the content of a tensor.
+    #[inline(always)]
+    pub(crate) fn may_sort_by_content(&self, schema: SchemaId, children: &[Id]) -> bool {
+        let schema = &self.schemas[schema];
+        let has_tensor = |id: &Id| !id.is_immediate() && self.cell(*id).has(flag::HAS_TENSOR);
+        // Two NaNs are different keys to Python, and tie here.
+        let may_tie = |&key: &Id| {
+            !self.is_scalar(key)
+                || !key.is_immediate() && self.cell(key).schema() == SchemaId::FLOAT
+        };
+        !schema.is_simple
+            && (!schema.commuting.is_empty()
+                || schema.form.is_unordered()
+                    && children.iter().step_by(schema.form.stride()).any(may_tie))
+            && children.iter().any(has_tensor)
+    }
+
     /// Whether a map or set has an order that no filter can change.
     #[inline(always)]
     pub(crate) fn is_sorted_by_scalars(&self, cell: Cell<'_>) -> bool {

@@ -139,7 +139,7 @@ impl<I: Clone> Importer<I> {
         roots: &[I],
         error: S::Error,
     ) -> Failure<S::Error> {
-        for root in if source.is_interruption(&error) { &[] } else { roots } {
+        for root in if source.may_read_again(&error) { roots } else { &[] } {
             match self.import(source, root.clone()) {
                 Ok(term) => source.with_arena(|arena| arena.release(term)),
                 Err(failure) => return failure,
@@ -267,8 +267,13 @@ impl<I: Clone> Importer<I> {
         // Read in place: copying a frame that was just written stalls the processor.
         let frame = self.frames.last().expect("an object is open");
         let (item, schema) = (frame.item, frame.node.as_ref().map(|node| node.0));
-        self.open_variables -= u32::from(frame.is_variable);
         let (children, is_kept) = (&self.built[frame.first_built..], source.is_kept());
+        if let Some(schema) = schema
+            && source.with_arena(|arena| arena.store.may_sort_by_content(schema, children))
+        {
+            source.before_reading_tensors()?;
+        }
+        self.open_variables -= u32::from(frame.is_variable);
         let result = source.with_arena(|arena| {
             let id = match (&frame.node, frame.cyclic) {
                 (None, _) => children[0],

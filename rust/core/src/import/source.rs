@@ -54,10 +54,19 @@ pub trait Source {
         Ok(())
     }
 
-    /// Whether an error asks to stop at once. It then gets no path. For any other, the graph may be
-    /// read again to find that.
+    /// Is called before building a node that may be sorted by the content of its tensors.
+    fn before_reading_tensors(&mut self) -> Result<(), Self::Error> {
+        Ok(())
+    }
+
+    /// Whether an error asks to stop at once. It then gets no path.
     fn is_interruption(&self, _error: &Self::Error) -> bool {
         false
+    }
+
+    /// Whether the graph may be read again to find where an error arose.
+    fn may_read_again(&self, error: &Self::Error) -> bool {
+        !self.is_interruption(error)
     }
 
     /// Is told of each node that was built for an object.

@@ -25,39 +25,27 @@ pub trait Heap {
     fn each_term(&self, object: usize, visit: &mut dyn FnMut(&Term));
 }
 
-/// What [`Arena::find_garbage`] found.
-#[derive(Default)]
-pub struct Garbage {
-    /// The objects that nothing outside leads to.
-    pub objects: Vec<usize>,
-    /// The nodes that nothing outside leads to, in groups that share none.
-    pub islands: Vec<Island>,
-}
-
-/// Connected nodes that only each other and some objects refer to. It keeps a reference to each
-/// node until [`Arena::release_island`].
+/// Connected nodes and objects that only each other refer to. It keeps a reference to each node
+/// until [`Arena::release_island`].
 #[derive(Default)]
 #[must_use = "its nodes stay in the arena until it is released"]
 pub struct Island {
-    /// Sorted. Most islands are tiny.
+    /// Both are sorted. Most islands are tiny.
     cells: SmallVec<Id, 4>,
-    holders: SmallVec<usize, 2>,
-    attached: SmallVec<usize, 2>,
+    objects: SmallVec<usize, 4>,
 }
 
 impl Island {
-    /// The objects that own terms in it.
-    pub fn holders(&self) -> &[usize] {
-        &self.holders
+    /// The embedder's objects in it.
+    pub fn objects(&self) -> &[usize] {
+        &self.objects
     }
 
-    /// The objects that its nodes keep alive, once for each node.
-    pub fn attached(&self) -> &[usize] {
-        &self.attached
-    }
-
-    fn contains(&self, id: Id) -> bool {
-        self.cells.binary_search_by_key(&id.0, |cell| cell.0).is_ok()
+    fn contains(&self, vertex: Vertex) -> bool {
+        match vertex {
+            Vertex::Cell(id) => self.cells.binary_search_by_key(&id.0, |cell| cell.0).is_ok(),
+            Vertex::Object(object) => self.objects.binary_search(&object).is_ok(),
+        }
     }
 }
 
@@ -89,10 +77,7 @@ impl Trial {
         heap: &impl Heap,
         roots: impl Iterator<Item = Vertex>,
     ) -> Result<Self> {
-        let references = |vertex| match vertex {
-            Vertex::Cell(id) => store.cell(id).references,
-            Vertex::Object(object) => heap.reference_count(object).try_into().unwrap_or(u32::MAX),
-        };
+        let references = |vertex| store.references(heap, vertex);
         let mut trial = Self::default();
         for root in roots {
             trial.position(root, references(root), true)?;
@@ -167,61 +152,45 @@ impl Trial {
         all.filter(|&(position, _)| self.is_garbage(position))
     }
 
-    /// The garbage cells that a vertex refers to.
-    fn garbage_cells_of(&self, position: usize) -> impl Iterator<Item = usize> {
-        let targets = self.edges[self.edges_of(position)].iter().map(|&target| target as usize);
-        targets.filter(|&target| {
-            self.is_garbage(target) && matches!(self.explored[target].vertex, Vertex::Cell(_))
-        })
-    }
-
-    fn sort_into_islands(&self, store: &Store, heap: &impl Heap) -> Result<Garbage> {
+    /// Those in which no node keeps an object alive need no help to be freed, and are left out.
+    fn sort_into_islands(&self, store: &Store, heap: &impl Heap) -> Result<Vec<Island>> {
         let mut leaders = Vec::new();
         if self.garbage().next().is_some() {
             leaders.try_reserve_exact(self.explored.len())?;
             leaders.extend(0..self.explored.len());
         }
         for (position, _) in self.garbage() {
-            for cell in self.garbage_cells_of(position) {
-                let joined = leader(&mut leaders, cell);
+            let targets = self.edges[self.edges_of(position)].iter().map(|&target| target as usize);
+            for target in targets.filter(|&target| self.is_garbage(target)) {
+                let joined = leader(&mut leaders, target);
                 leaders[joined] = leader(&mut leaders, position);
             }
         }
 
         // In the order met, so that what was made together is freed together.
-        let mut garbage = Garbage::default();
+        let mut islands = Vec::<Island>::new();
         let mut numbers: Vec<u32> =
             bytemuck::try_zeroed_vec(leaders.len()).map_err(|()| Error::OutOfMemory)?;
         for (position, vertex) in self.garbage() {
-            if let Vertex::Object(object) = vertex {
-                garbage.objects.try_reserve(1)?;
-                garbage.objects.push(object);
-                if self.garbage_cells_of(position).next().is_none() {
-                    continue;
-                }
-            }
             let number = &mut numbers[leader(&mut leaders, position)];
             if *number == 0 {
-                garbage.islands.try_reserve(1)?;
-                garbage.islands.push(Island::default());
-                *number = garbage.islands.len() as u32;
+                islands.try_reserve(1)?;
+                islands.push(Island::default());
+                *number = islands.len() as u32;
             }
-            let island = &mut garbage.islands[*number as usize - 1];
+            let island = &mut islands[*number as usize - 1];
             match vertex {
-                Vertex::Object(holder) => try_push(&mut island.holders, holder)?,
-                Vertex::Cell(id) => {
-                    try_push(&mut island.cells, id)?;
-                    if let Some(object) = heap.attached(store.cell(id).attachment) {
-                        try_push(&mut island.attached, object)?;
-                    }
-                }
+                Vertex::Object(object) => try_push(&mut island.objects, object)?,
+                Vertex::Cell(id) => try_push(&mut island.cells, id)?,
             }
         }
-        garbage.islands.retain(|island| !island.attached.is_empty());
-        for island in &mut garbage.islands {
+        let keeps_an_object = |&id: &Id| heap.attached(store.cell(id).attachment).is_some();
+        islands.retain(|island| island.cells.iter().any(keeps_an_object));
+        for island in &mut islands {
             island.cells.sort_unstable_by_key(|cell| cell.0);
+            island.objects.sort_unstable();
         }
-        Ok(garbage)
+        Ok(islands)
     }
 }
 
@@ -240,6 +209,13 @@ fn leader(leaders: &mut [usize], mut member: usize) -> usize {
 }
 
 impl Store {
+    fn references(&self, heap: &impl Heap, vertex: Vertex) -> u32 {
+        match vertex {
+            Vertex::Cell(id) => self.cell(id).references,
+            Vertex::Object(object) => heap.reference_count(object).try_into().unwrap_or(u32::MAX),
+        }
+    }
+
     /// Passes over scalars, which lead nowhere and are shared by all.
     fn each_referent(&self, heap: &impl Heap, vertex: Vertex, mut visit: impl FnMut(Vertex)) {
         let mut visit_cell = |id: Id| {
@@ -265,29 +241,35 @@ impl Store {
 impl Arena {
     /// Finds the cycles that run through both nodes and the embedder's objects, among all that
     /// `roots` lead to. It frees nothing: that is for the embedder's own collector.
-    pub fn find_garbage(&mut self, heap: &impl Heap, roots: &[usize]) -> Result<Garbage> {
+    pub fn find_garbage(&mut self, heap: &impl Heap, roots: &[usize]) -> Result<Vec<Island>> {
         let trial = Trial::run(&self.store, heap, roots.iter().copied().map(Vertex::Object))?;
-        let garbage = trial.sort_into_islands(&self.store, heap)?;
-        for &id in garbage.islands.iter().flat_map(|island| &island.cells) {
+        let islands = trial.sort_into_islands(&self.store, heap)?;
+        for &id in islands.iter().flat_map(|island| &island.cells) {
             self.store.retain(id);
         }
-        Ok(garbage)
+        Ok(islands)
     }
 
-    /// Whether it is still true that only an island's holders lead to its nodes. They must be alive.
+    /// Whether it is still true that nothing outside leads into an island. The embedder must hold
+    /// exactly one reference of its own to each of the island's objects.
     pub fn is_cut_off(&self, island: &Island, heap: &impl Heap) -> bool {
-        // No node has fewer references than we can explain, so equal sums mean that none has more.
-        let (mut references, mut explained) = (0, island.cells.len());
-        for &id in &island.cells {
-            references += self.store.cell(id).references as usize;
-            explained += self.store.owned_children(id).filter(|&id| island.contains(id)).count();
-        }
-        for &holder in &island.holders {
-            heap.each_term(holder, &mut |term| {
-                explained += usize::from(island.contains(self.id(term)));
+        let cells = island.cells.iter().copied().map(Vertex::Cell);
+        let vertices = cells.chain(island.objects.iter().copied().map(Vertex::Object));
+        // Nothing has fewer references than we can explain, so equal sums mean that none has more.
+        let (mut references, mut explained) = (0u64, 0);
+        for vertex in vertices {
+            references += u64::from(self.store.references(heap, vertex));
+            explained += 1;
+            self.store.each_referent(heap, vertex, |target| {
+                explained += u64::from(island.contains(target));
             });
         }
         references == explained
+    }
+
+    /// The objects that an island's nodes keep alive, once for each node.
+    pub fn attached_to(&self, island: &Island, heap: &impl Heap) -> impl Iterator<Item = usize> {
+        island.cells.iter().filter_map(|&id| heap.attached(self.store.cell(id).attachment))
     }
 
     /// Gives up an island's references.

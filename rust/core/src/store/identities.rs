@@ -4,16 +4,21 @@
 //! of a foreign object, and one for each filtered copy. The indices are dense, so a walk finds a
 //! variable's binding in an array.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashTable};
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::{Id, Who, make_slab_room};
-use crate::Result;
+use crate::{Result, SchemaId};
 
 #[derive(Default)]
 pub(crate) struct Identities {
     entries: Slab<Entry>,
+    /// By key, the identities that are not fresh.
     external: HashMap<u64, u32>,
+    values: HashMap<u32, Valued>,
+    /// The identities in `values`, by the hashes of those.
+    by_value: HashTable<u32>,
     issued: u64,
     /// One more than the highest index ever in use since the table was last empty.
     pub bound: usize,
@@ -28,6 +33,20 @@ struct Entry {
 
 /// Set in the keys that we issue, which keeps them apart from the embedder's.
 const ISSUED: u64 = 1 << 63;
+/// Set as well in those that were made from a value.
+const VALUED: u64 = 1 << 62;
+
+/// What identifies a variable that goes by a value. Its identity holds a reference to the value.
+#[derive(Clone, Copy)]
+pub(crate) struct Valued {
+    pub namespace: SchemaId,
+    pub value: Id,
+    pub hash: u64,
+}
+
+fn is_valued(key: u64) -> bool {
+    key >= ISSUED | VALUED
+}
 
 impl Identities {
     pub fn fresh_key(&mut self) -> u64 {
@@ -70,19 +89,59 @@ impl Identities {
         index
     }
 
-    pub fn release(&mut self, index: usize) {
+    /// The identities that may have this value, each with the value that it has.
+    pub fn candidates(&self, wanted: Valued) -> SmallVec<(u32, Id), 2> {
+        let known = self.by_value.iter_hash(wanted.hash).map(|index| (*index, self.values[index]));
+        known
+            .filter(|(_, known)| (known.hash, known.namespace) == (wanted.hash, wanted.namespace))
+            .map(|(index, known)| (index, known.value))
+            .collect()
+    }
+
+    /// Lets the next [`Identities::give_value`] do without allocating.
+    pub fn make_room_for_value(&mut self) -> Result<()> {
+        self.values.try_reserve(1)?;
+        Ok(self.by_value.try_reserve(1, |index| self.values[index].hash)?)
+    }
+
+    /// Makes a fresh identity go by a value. Its key is the first unused one from `digest` on.
+    pub fn give_value(&mut self, index: u32, valued: Valued, digest: u64) {
+        let key = (ISSUED | VALUED | digest >> 3..)
+            .find(|key| !self.external.contains_key(key))
+            .expect("most keys are unused");
+        let entry = &mut self.entries[index as usize];
+        (entry.key, entry.original) = (key, Id::NONE);
+        self.external.insert(key, index);
+        self.values.insert(index, valued);
+        self.by_value.insert_unique(valued.hash, index, |index| self.values[index].hash);
+    }
+
+    /// What identifies a variable, if it goes by a value.
+    pub fn value(&self, who: Who) -> Option<Id> {
+        is_valued(self.key(who.index())).then(|| self.values[&who.index()].value)
+    }
+
+    /// Returns the identity's value if this was its last cell. The caller must release that.
+    pub fn release(&mut self, index: usize) -> Option<Id> {
         let entry = &mut self.entries[index];
         entry.cells -= 1;
         if entry.cells > 0 {
-            return;
+            return None;
         }
-        let key = self.entries.remove(index).key;
-        if key & ISSUED == 0 {
+        let (key, index) = (self.entries.remove(index).key, index as u32);
+        if key & ISSUED == 0 || is_valued(key) {
             self.external.remove(&key);
+        }
+        let valued = is_valued(key).then(|| self.values.remove(&index)).flatten();
+        if let Some(Valued { hash, .. }) = valued
+            && let Ok(entry) = self.by_value.find_entry(hash, |&other| other == index)
+        {
+            entry.remove();
         }
         if self.entries.is_empty() && self.bound > 1 << 16 {
             *self = Self { issued: self.issued, ..Self::default() };
         }
+        valued.map(|valued| valued.value)
     }
 
     #[inline]

@@ -16,9 +16,9 @@ use slab::Slab;
 
 pub(crate) use cell::{Cell, FLAG_BITS, HEADER_WORDS, Header, Nesting, Place, Who, flag};
 pub(crate) use cycles::CyclicVariables;
-pub use garbage::{Garbage, Heap, Island};
+pub use garbage::{Heap, Island};
 pub(crate) use id::{Id, Tag};
-pub(crate) use identities::Identities;
+pub(crate) use identities::{Identities, Valued};
 pub use room::make_slab_room;
 
 use crate::hash::CachedHashes;
@@ -36,6 +36,8 @@ pub(crate) struct Store {
     pub cyclic: CyclicVariables,
     /// The attachments of freed cells, until the embedder takes them.
     pub detached: Vec<u32>,
+    /// Likewise, those of watched cells that have one reference left.
+    pub unshared: Vec<u32>,
     /// Applied to every hash. Tests zero it to make everything collide.
     pub hash_mask: u64,
     dying: Vec<Id>,
@@ -52,6 +54,7 @@ impl Store {
             hashes: HashMap::new(),
             cyclic: CyclicVariables::default(),
             detached: Vec::new(),
+            unshared: Vec::new(),
             hash_mask,
             dying: Vec::new(),
         }

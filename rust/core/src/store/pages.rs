@@ -141,6 +141,22 @@ impl Pages {
         in_use.map(|(page, _)| live(page)).sum()
     }
 
+    /// Where each cell starts, the freed ones among them too.
+    pub fn addresses(&self) -> impl Iterator<Item = u32> {
+        let mut sizes = [0; SIZE_CLASSES];
+        (1..=MAX_POOLED_WORDS).map(size_class).for_each(|(class, size)| sizes[class] = size);
+        let in_use = (0..self.words.len()).filter(|&page| !self.words[page].is_empty());
+        in_use.flat_map(move |page| {
+            let (end, size) = match self.occupancy[page] {
+                Occupancy { class: NONE, .. } => (1, 1),
+                Occupancy { class, untouched, .. } => {
+                    (untouched, sizes[class as usize % SIZE_CLASSES])
+                }
+            };
+            (0..end).step_by(size).map(move |offset| (page as u32) << OFFSET_BITS | (offset / 2))
+        })
+    }
+
     pub fn bytes(&self) -> usize {
         self.words.iter().chain(&self.spare).map(|page| size_of_val(&**page)).sum()
     }

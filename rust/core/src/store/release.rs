@@ -1,7 +1,7 @@
 //! Reference counting. Freeing keeps its own stack, so a chain of any depth can be dropped.
 
 use super::{Id, Store, Tag, flag};
-use crate::Form;
+use crate::{Arena, Form};
 
 /// The room for orphans that is kept between calls.
 const KEPT_ORPHANS: usize = 1 << 12;
@@ -35,7 +35,12 @@ impl Store {
         if from_parent {
             header.lose_parent();
         }
-        header.references == 0
+        let (references, attachment) = (header.references, header.attachment);
+        if attachment & Arena::WATCHED != 0 && references == 1 {
+            header.attachment &= !Arena::WATCHED;
+            self.unshared.push(attachment & !Arena::WATCHED);
+        }
+        references == 0
     }
 
     fn free(&mut self, root: Id) {
@@ -71,7 +76,8 @@ impl Store {
             return self.pages.free(id.address());
         }
         if id.tag() == Tag::Named {
-            self.identities.release(cell.who().index() as usize);
+            let value = self.identities.release(cell.who().index() as usize);
+            orphans.extend(value.filter(|value| !value.is_immediate()));
             if header.has(flag::OPEN_TYPE) {
                 self.cyclic.forget(id);
             }

@@ -37,7 +37,7 @@ pub(crate) struct Bindings {
     hidden: Vec<(usize, [u32; 2])>,
     /// The free variables and dag nodes, in order of first occurrence.
     pub free: Vec<Id>,
-    /// The identities whose open types are being read, outermost first.
+    /// The open types that are being read, by [`type_key`], outermost first.
     pub expanding: hashbrown::HashMap<u32, usize>,
     pub spare: super::Spare,
 }
@@ -199,10 +199,24 @@ impl Bindings {
     }
 
     /// Starts reading a variable's open type. If that is already under way, returns its position.
-    pub fn begin_expanding(&mut self, who: Who) -> Option<usize> {
+    pub fn begin_expanding(&mut self, key: u32) -> Option<usize> {
         let position = self.expanding.len();
-        self.expanding.try_insert(who.index(), position).err().map(|error| *error.entry.get())
+        self.expanding.try_insert(key, position).err().map(|error| *error.entry.get())
     }
+}
+
+/// Stands for a variable's open type. One that goes by a value may be given another in each cell.
+pub(super) fn type_key(store: &Store, variable: Id) -> u32 {
+    if has_type_of_its_own(store, variable) {
+        variable.0
+    } else {
+        store.cell(variable).who().index() << 2
+    }
+}
+
+/// If so, its open type is read at each occurrence, and not only where it is introduced.
+pub(super) fn has_type_of_its_own(store: &Store, variable: Id) -> bool {
+    store.identities.value(store.cell(variable).who()).is_some()
 }
 
 #[inline(always)]

@@ -16,6 +16,7 @@ use hashbrown::HashMap;
 
 pub(crate) use digest::{Digest, Spelling};
 
+use super::bindings::{has_type_of_its_own, type_key};
 use super::free_lists::MIN_BUSHINESS;
 use super::scopes::Reach;
 use super::ties::settle_ties;
@@ -315,12 +316,12 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
 
     #[cold]
     fn enter_open_type(&mut self, id: Id, site: Site, is_first: bool) -> Result<Run<'a>> {
-        let cell = self.store.cell(id);
-        let mut is_read = site != Site::Use || is_first;
+        let (cell, key) = (self.store.cell(id), type_key(self.store, id));
+        let mut is_read = site != Site::Use || is_first || has_type_of_its_own(self.store, id);
         if is_first {
             self.scopes.note_unrepeatable();
         }
-        if is_read && let Some(position) = self.bindings.begin_expanding(cell.who()) {
+        if is_read && let Some(position) = self.bindings.begin_expanding(key) {
             self.scopes.note_unrepeatable();
             self.rewalks.spend(self.shared.len() + self.bindings.levels())?;
             self.digest.name(D::spell((OWN_TYPE, u64::from(self.type_depth()) - position as u64)));
@@ -330,7 +331,7 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
         if !is_read {
             return Ok(DONE);
         }
-        self.frames.push(Frame::EndOpenType(cell.who().index()));
+        self.frames.push(Frame::EndOpenType(key));
         // Any number of sites may read the type, even if the variable has one parent.
         self.enter_shared(id, cell)
     }
@@ -366,7 +367,7 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
                 self.by_spelling.extend(self.spelling_keys.pop().map(|key| (key, summary)));
                 self.digest.absorb(summary);
             }
-            Frame::EndOpenType(identity) => drop(self.bindings.expanding.remove(&identity)),
+            Frame::EndOpenType(key) => drop(self.bindings.expanding.remove(&key)),
         }
         self.frames.truncate(top);
     }

@@ -6,6 +6,7 @@ use crate::Difference;
 use crate::schema::Site;
 use crate::store::{Cell, Id, Who, flag};
 use crate::walk::Name;
+use crate::walk::bindings::{has_type_of_its_own, type_key};
 
 impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     /// Returns whether this is the first occurrence of two free variables.
@@ -85,10 +86,14 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         let cells = both(ids, |id| self.store.cell(id));
         let [open_a, open_b] = both(cells, |cell| cell.has(flag::OPEN_TYPE));
         require_equal(open_a, open_b, Difference::Value)?;
-        if self.isolated || site == Site::Use && !is_first {
+        let is_read = site != Site::Use
+            || is_first
+            || ids.iter().any(|&id| has_type_of_its_own(self.store, id));
+        if self.isolated || !is_read {
             return Ok(DONE);
         }
-        let [a, b] = both([0, 1], |side| self.sides[side].begin_expanding(cells[side].who()));
+        let keys = both(ids, |id| type_key(self.store, id));
+        let [a, b] = both([0, 1], |side| self.sides[side].begin_expanding(keys[side]));
         require_equal(a, b, Difference::Binding)?;
         if a.is_some() {
             self.scopes.note_unrepeatable();
@@ -97,7 +102,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             rewalks.spend(proofs.len() + levels)?;
             return Ok(DONE);
         }
-        self.frames.push(Frame::EndOpenTypes(both(cells, |cell| cell.who().index())));
+        self.frames.push(Frame::EndOpenTypes(keys));
         // Any number of sites may read the type, even if the variable has one parent.
         self.enter_shared(ids[0], ids[1])
     }
