@@ -1,19 +1,22 @@
 """State in places that are easy to miss. It is compared or refused, never skipped."""
 
 import ast
+import datetime
 import enum
 import pickle
+import typing
 from collections import OrderedDict, defaultdict, deque, namedtuple
 from dataclasses import InitVar, dataclass
 from fractions import Fraction
 from functools import cached_property
 from types import MappingProxyType
 
+import attrs
 import ml_dtypes
 import numpy as np
 import pytest
 import structhash as sh
-from checks import assert_never_merged, assert_refused, assert_same
+from checks import assert_differ, assert_never_merged, assert_refused, assert_same
 
 
 def holding(value, **attributes):
@@ -86,7 +89,28 @@ class KeyedAndMore(Keyed):
         self.extra = extra
 
 
+class BareKeyed(Keyed):
+    pass
+
+
 class WithUnit(np.ndarray):
+    pass
+
+
+class Text(str):
+    pass
+
+
+class TypedText(Text):
+    def __new__(cls, bits):
+        return holding(super().__new__(cls, "x"), bits=bits)
+
+
+class Day(datetime.date):
+    pass
+
+
+class Instant(Day, datetime.datetime):
     pass
 
 
@@ -97,6 +121,8 @@ def block(item):
 
 
 sh.register(Keyed, key=lambda leaf: leaf.name)
+sh.register(Text, key=str.encode)
+sh.register(Day, key=datetime.date.toordinal)
 
 # Each makes different values from 1 and 2.
 HIDING_PLACES = {
@@ -111,6 +137,15 @@ HIDING_PLACES = {
     "an enum's made-up member": Opcode,
     "a named tuple's unnamed items": lambda n: Variadic("add", n),
     "a subclass of a class with a key": KeyedAndMore,
+    "such a subclass with only a __new__": TypedText,
+    "such a subclass with no methods": lambda n: holding(BareKeyed(), bits=n),
+    "such a subclass with a native base": lambda n: Instant(2020, 1, 1, n),
+    "a type variable's attribute": lambda n: holding(typing.TypeVar("T"), bits=n),
+    "a dtype that is a number and a record": lambda n: np.int32([256 * n]).view(
+        ("i4", {"names": ["low"], "formats": ["u1"], "itemsize": 4})
+    ),
+    "the number behind such a dtype": lambda n: np.zeros(1, (("i4", "f4")[n - 1], [("a", "u4")])),
+    "a record array's attribute": lambda n: holding(np.rec.array([(1,)]), unit=n),
     "an OrderedDict's attribute": lambda n: holding(OrderedDict(), _metadata=n),
     "the order behind a proxy": lambda n: MappingProxyType(OrderedDict.fromkeys([n, 3 - n])),
     "a default factory": lambda n: defaultdict([int, list][n - 1]),
@@ -216,3 +251,52 @@ def test_a_cached_property_is_not_forced_state():
     node = Mixed(1)
     assert node.doubled == 2
     assert_same(node, Mixed(1))
+
+
+def test_a_subclass_with_no_more_state_inherits_a_key():
+    class Leaf:
+        def __init__(self, text):
+            self.text, self.handle = text, object()
+
+    class Keyword(Leaf):
+        def __init__(self):
+            super().__init__("if")
+
+    sh.register(Leaf, key=lambda leaf: leaf.text)
+    assert_same(Keyword(), Keyword())
+    assert_refused(lambda: holding(Keyword(), bits=1), TypeError, "Keyword", "'bits'")
+
+
+RECORDS = {
+    "frozen": dataclass(frozen=True),
+    "dataclass": dataclass,
+    "attrs": attrs.frozen(slots=False),
+    "attrs slots": attrs.frozen,
+    "mutable attrs slots": attrs.define,
+}
+
+
+@pytest.mark.parametrize("record", RECORDS.values(), ids=RECORDS)
+def test_reading_a_cached_property_changes_no_answer(record):
+    @record
+    class Sized:
+        size: int
+
+        @cached_property
+        def doubled(self):
+            return [2 * self.size]
+
+        @cached_property
+        def digest(self):
+            return sh.structural_hash(self)
+
+        @cached_property
+        def kernel(self):
+            return object()
+
+    used, table = Sized(1), sh.DedupSet([Sized(1)])
+    assert (used.doubled, used.digest) == ([2], sh.structural_hash(Sized(1))) and used.kernel
+    assert_same(used, Sized(1))
+    assert used in table
+    if record in (dataclass, attrs.define):
+        assert_differ(holding(Sized(1), doubled=[3]), used)

@@ -1,5 +1,10 @@
 """Where two values first differ, and how that reads."""
 
+import collections
+import dataclasses
+import types
+
+import attrs
 import ml_dtypes
 import numpy as np
 import pytest
@@ -74,3 +79,31 @@ def test_the_assertion_carries_the_same_text():
     with pytest.raises(AssertionError) as caught:
         sh.assert_structural_equal([1], [2])
     assert str(sh.first_mismatch([1], [2])) in str(caught.value)
+
+
+class Handwritten:
+    def __init__(self, left, right):
+        self.left, self.right = left, right
+
+    def __repr__(self):
+        return f"({self.left!r} + {self.right!r})"
+
+
+@pytest.mark.parametrize(
+    "add",
+    [
+        dataclasses.make_dataclass("Add", "ab"),
+        attrs.make_class("Add", ["a", "b"]),
+        collections.namedtuple("Add", "a b"),
+        lambda a, b: collections.OrderedDict(a=a, b=b),
+        lambda a, b: types.SimpleNamespace(a=a, b=b),
+        sh.register(Handwritten),
+    ],
+)
+def test_showing_a_mismatch_does_not_unfold_what_is_shared(add):
+    assert repr(add(1, 2)) in str(sh.first_mismatch([add(1, 2)], [0]))
+    term = 0
+    for _ in range(200):
+        term = add(term, term)
+    assert len(str(sh.first_mismatch([term], [0]))) < 400
+    assert len(repr(sh.StructuralKey(term))) < 101_000

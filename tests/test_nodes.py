@@ -5,7 +5,7 @@ import copy
 import inspect
 import weakref
 from dataclasses import FrozenInstanceError
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar, get_type_hints
 
 import numpy as np
 import pytest
@@ -141,6 +141,30 @@ def test_generic_nodes_and_plain_mixins():
 
     assert Box[int](1) == Box(1)
     assert Box(1).show() == "<1>"
+
+
+@sh.node
+class Tree[T]:
+    kind: ClassVar[Forest]
+    item: T
+    children: tuple[Tree[T], ...] = ()
+    forest: Forest | None = None
+
+    def first(self) -> Tree[T]:
+        return self.children[0]
+
+
+@sh.node
+class Forest:
+    trees: tuple[Tree[int], ...]
+
+
+def test_type_parameters_and_forward_references_need_no_quotes():
+    tree = Tree[int](1, [Tree(2)], Forest([]))
+    assert tree.first() == Tree(2)
+    assert list(inspect.signature(Tree).parameters) == ["item", "children", "forest"]
+    assert get_type_hints(Tree)["forest"] == Forest | None
+    assert [each.__name__ for each in Tree.__type_params__] == ["T"]
 
 
 def test_classes_with_one_name_stay_apart():

@@ -1,5 +1,7 @@
 """Structural hashing and exact equality for compiler IR."""
 
+import sys as _sys
+
 from structhash._core import (
     StructuralKey,
     __version__,
@@ -17,11 +19,17 @@ from structhash._mismatch import Mismatch, assert_structural_equal
 from structhash._nodes import Node, field, node
 from structhash._registry import register
 from structhash._tensor import Tensor
+from structhash._variables import Name
+
+# The GIL is what guards the nodes. A free-threaded Python turns it on for us, unless told not to.
+if not _sys._is_gil_enabled():
+    raise ImportError("structhash needs the GIL; run Python without PYTHON_GIL=0 or -X gil=0")
 
 __all__ = [
     "DedupMap",
     "DedupSet",
     "Mismatch",
+    "Name",
     "Node",
     "StructuralKey",
     "Tensor",

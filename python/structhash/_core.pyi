@@ -8,7 +8,7 @@ from typing_extensions import disjoint_base
 
 from structhash._mismatch import Mismatch
 from structhash._options import Fields
-from structhash._roles import SchemaSpec
+from structhash._roles import IdentifierSpec, SchemaSpec
 
 __all__ = [
     "FieldReader",
@@ -28,11 +28,14 @@ __all__ = [
     "compare",
     "dedup",
     "define_node",
+    "digest_by_names",
     "fingerprint",
     "first_mismatch",
     "flatten",
     "forget_plans",
     "free_vars",
+    "has_snapshots",
+    "instance_dict",
     "make_tensor",
     "map_file",
     "partition",
@@ -276,7 +279,10 @@ def share(x: _T) -> _T: ...
 def partition(
     inputs: Iterable[Iterable[int]], fusible: Iterable[object], effects: Iterable[object]
 ) -> list[list[int]]: ...
-def define_node(owner: type, spec: SchemaSpec, parameters: Sequence[object]) -> None: ...
+def define_node(owner: type, spec: SchemaSpec, parameters: Sequence[object], identifier: IdentifierSpec | None) -> None: ...
+def digest_by_names(x: object) -> tuple[bytes, list[tuple[type, str]], list[object]]: ...
+def instance_dict(instance: object) -> dict[str, object]: ...
+def has_snapshots(owner: type) -> bool: ...
 def forget_plans(owner: type) -> None: ...
 def make_tensor(owner: type[_T], array: object, copy: bool) -> _T: ...
 def tensor_type(tensor: Handle) -> tuple[str, list[int]]: ...

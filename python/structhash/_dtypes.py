@@ -1,16 +1,15 @@
 """NumPy dtypes as element types: a name, and which stored bits count."""
 
-from __future__ import annotations
-
+import copy
 import sys
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from structhash._errors import UnreadableError
 
 if TYPE_CHECKING:
     import numpy as np
 
-Encoding: TypeAlias = list[tuple[int, int]]
+type Encoding = list[tuple[int, int]]
 """For each byte of the little-endian element: the stored byte, and the mask of bits that count."""
 
 _by_name: dict[str, np.dtype[Any]] = {}
@@ -23,6 +22,11 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
             f"the dtype {dtype} has metadata, which may change its meaning; view it without"
         )
     if dtype.fields is not None:
+        if dtype.type.__module__ != "numpy" or dtype.type.__name__ not in ("void", "record"):
+            raise UnreadableError(
+                f"the dtype {dtype} is both a {dtype.type.__name__} and a record; view it as one "
+                f"of them, as with array.view({dtype.str!r})"
+            )
         fields: list[Any] = [(name, *dtype.fields[name]) for name in dtype.names or ()]
         members = (
             f"{name!r}{title or ''}: {dtype_name(member)} at {offset}"
@@ -47,9 +51,10 @@ def dtype_name(dtype: np.dtype[Any]) -> str:
 
 def element_encoding(dtype: np.dtype[Any]) -> tuple[str, Encoding]:
     name = dtype_name(dtype)
-    _by_name.setdefault(
-        name, dtype if dtype.isnative and sys.byteorder == "little" else dtype.newbyteorder("<")
-    )
+    if name not in _by_name:
+        # A structured dtype is copied, since its fields can be renamed in place.
+        is_as_wanted = dtype.isnative and sys.byteorder == "little" and dtype.fields is None
+        _by_name[name] = dtype if is_as_wanted else copy.deepcopy(dtype).newbyteorder("<")
     return name, _encoding(dtype)
 
 
@@ -128,11 +133,13 @@ def scalar_key(scalar: np.generic) -> object:
     if dtype.fields is not None:
         name, encoding = element_encoding(dtype)
     else:
-        name, encoding = _scalar_encodings.get(dtype) or _scalar_encodings.setdefault(
-            dtype, element_encoding(dtype)
+        # Not by the dtype itself, since NumPy calls `m8[1000ns]` and `m8[us]` equal.
+        which = dtype.type, dtype.str
+        name, encoding = _scalar_encodings.get(which) or _scalar_encodings.setdefault(
+            which, element_encoding(dtype)
         )
     stored = scalar.tobytes()
     return name, bytes(stored[source] & mask for source, mask in encoding)
 
 
-_scalar_encodings: dict[np.dtype[Any], tuple[str, Encoding]] = {}
+_scalar_encodings: dict[tuple[type, str], tuple[str, Encoding]] = {}

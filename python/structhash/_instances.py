@@ -1,22 +1,27 @@
-"""Finds all the state of a class's instances, and where each part is kept."""
+"""Which fields the instances of a class have, and where each is kept."""
 
 import enum
 import functools
-import inspect
 import operator
-import struct
-import types
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from structhash._errors import UnreadableError
 from structhash._names import qualified_name, stable_name
 from structhash._registry import Roles
 from structhash._roles import FieldSpec, SchemaSpec
+from structhash._state import (
+    assigned_caches,
+    cached_properties,
+    is_frozen,
+    own_slots,
+    require_accounted,
+)
 
-_Place: TypeAlias = tuple[str, object]
-_POINTER = struct.calcsize("P")
-_MANAGED_DICT = 1 << 4
+type Plan = tuple[str, object]
+"""How the extension module reads a type: the kind of plan, and its detail."""
+
+type _Place = tuple[str, object]
 
 
 class Absent(enum.Enum):
@@ -28,32 +33,18 @@ class Absent(enum.Enum):
 ABSENT = Absent.ABSENT
 
 
-def _own_slots(cls: type) -> dict[str, object]:
-    if "__slots__" not in vars(cls):
-        return {}
-    members = vars(cls).items()
-    return {
-        name: member
-        for name, member in members
-        if isinstance(member, types.MemberDescriptorType) and member.__objclass__ is cls
-    }
+def fields_plan(cls: type, roles: Roles, declared: Sequence[str] = ()) -> Plan:
+    """Return the plan that reads all the attributes of a class's instances."""
 
+    @functools.cache
+    def plan(assigned: frozenset[str]) -> Plan:
+        return "instance", InstancePlan(cls, roles, declared, assigned)
 
-def native_base(cls: type) -> type:
-    """Return the class's nearest base that has state outside `__dict__` and `__slots__`."""
-    while (base := cls.__base__) is not None:
-        gains_weakref = cls.__weakrefoffset__ > 0 and not base.__weakrefoffset__
-        gains_dict = (
-            cls.__dictoffset__ and not base.__dictoffset__ and not cls.__flags__ & _MANAGED_DICT
-        )
-        visible = len(_own_slots(cls)) + gains_weakref + bool(gains_dict)
-        if (
-            cls.__basicsize__ > base.__basicsize__ + visible * _POINTER
-            or cls.__itemsize__ != base.__itemsize__
-        ):
-            return cls
-        cls = base
-    return object
+    # Unless the class is frozen, a cached property can be assigned anything, and is then state.
+    ignored = {name for name, spec in roles.fields.items() if spec.ignore}
+    if not is_frozen(cls) and cached_properties(cls).keys() - ignored:
+        return "chosen", lambda instance: plan(assigned_caches(instance, ignored))
+    return plan(frozenset())
 
 
 class InstancePlan:
@@ -64,13 +55,29 @@ class InstancePlan:
         roles: What the class and its fields mean.
         declared: The fields that every instance has, in order. Every other slot and attribute is
             a field too.
+        assigned: The cached properties that count. The others are derived from the fields.
     """
 
-    def __init__(self, cls: type, roles: Roles, declared: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        cls: type,
+        roles: Roles,
+        declared: Sequence[str] = (),
+        assigned: frozenset[str] = frozenset(),
+    ) -> None:
         self.cls, self.roles, self.declared = cls, roles, declared
+        self.derived = {"_attrs_cached_hash", *cached_properties(cls)} - assigned
         self.has_identity = roles.kind != "tree"
         self.reads_state = roles.key is None and roles.kind != "singleton"
         self.reads_dict = self.reads_state and cls.__dictoffset__ != 0
+        self.checks_state = roles.accounted is not None and (
+            cls.__dictoffset__ != 0 or roles.keyed_class not in (None, cls)
+        )
+        self.remedy = roles.keyed_class and (
+            f"Register {roles.keyed_class.__name__} with key_covers_subclasses=True if its key does"
+        )
+        self.is_opaque_if_ignored = roles.is_opaque_if_ignored
+        self.identifier = roles.identity.spec() if roles.identity and roles.kind == "var" else None
 
     def layout(self, attributes: list[str]) -> tuple[type, SchemaSpec, list[_Place]]:
         """Return the class, schema and places of the instances that have these attributes."""
@@ -98,6 +105,9 @@ class InstancePlan:
 
     def _checked_key(self, instance: object) -> object:
         assert self.roles.key is not None
+        if self.checks_state:
+            read_as = self.roles.keyed_class or self.cls
+            require_accounted(instance, read_as, self.roles.accounted or (), self.remedy or "")
         key = self.roles.key(instance)
         if type(key) is type(instance):
             raise UnreadableError(
@@ -111,7 +121,7 @@ class InstancePlan:
         if issubclass(cls, tuple):
             stored |= {name: ("item", index) for index, name in enumerate(cls._fields)}
         for base in cls.__mro__:
-            for name, slot in _own_slots(base).items():
+            for name, slot in own_slots(base).items():
                 # A slot that a subclass declares again still has storage of its own.
                 stored[f"{base.__name__}.{name}" if name in stored else name] = ("slot", slot)
         for position, name in sorted(enumerate(attributes), key=operator.itemgetter(1)):
@@ -124,16 +134,8 @@ class InstancePlan:
             name: stored.get(name)
             or (self._missing(name) if name not in ignored else ("constant", None))
             for name in order
-            if name in self.declared or name in ignored or not self._is_bookkeeping(name)
+            if name in self.declared or name in ignored or name not in self.derived
         }
-
-    def _is_bookkeeping(self, name: str) -> bool:
-        """Return whether an attribute only caches what the fields say."""
-        # On a class that is not frozen, a cached property can be assigned anything.
-        is_frozen = getattr(getattr(self.cls, "__dataclass_params__", None), "frozen", False)
-        member = inspect.getattr_static(self.cls, name, None)
-        is_cached = is_frozen and isinstance(member, functools.cached_property)
-        return is_cached or name == "_attrs_cached_hash"
 
     def _missing(self, name: str) -> _Place:
         """Return where a declared field comes from when the instance does not store it."""

@@ -3,7 +3,7 @@
 import dataclasses
 import struct
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from structhash import _core
 from structhash._dtypes import named_dtype
@@ -61,7 +61,9 @@ def show_apart(sides: tuple[Any, Any], show: Callable[[Any], str]) -> list[str]:
 
 
 def _show(value: object, as_tensor: bool) -> str:
-    return bounded_repr(Tensor(value, copy=False) if as_tensor else value, _SHOWN)
+    if as_tensor and not isinstance(value, Tensor):
+        value = _core.make_tensor(Tensor, value, False)
+    return bounded_repr(value, _SHOWN)
 
 
 def _bits(value: Any) -> str | None:
@@ -103,7 +105,7 @@ def make_mismatch(
     return Mismatch(path, left, right, reason)
 
 
-Surroundings: TypeAlias = list[tuple[Any, Any]]
+type Surroundings = list[tuple[Any, Any]]
 """The foreign objects around a difference, left and right, from the roots inward."""
 
 restaters: dict[type, Callable[[Mismatch, Surroundings], Mismatch]] = {}

@@ -1,26 +1,43 @@
 """`@sh.node`: classes that feel like frozen dataclasses and live in the arena."""
 
 import dataclasses
-import functools
 import sys
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, NoReturn, Self, TypeVar, dataclass_transform, overload
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self, dataclass_transform, overload
 
 from structhash import _core
 from structhash._names import give_name, stable_name
 from structhash._pickling import reduce_node
 from structhash._rebuild import rebuild
 from structhash._repr import node_repr
-from structhash._roles import Defines, FieldSpec, Kind, Names, SchemaSpec, checked_kind, field_spec
+from structhash._roles import (
+    Defines,
+    FieldSpec,
+    IdentifiedBy,
+    Kind,
+    Names,
+    SchemaSpec,
+    VariableIdentity,
+    checked_identity,
+    checked_kind,
+    field_spec,
+    unclear_identity,
+)
+from structhash._state import attributes_beyond
 
-_T = TypeVar("_T")
 _ROLE = "structhash"
+
+
+class _Meaning(NamedTuple):
+    kind: Kind
+    scope: bool
+    identity: VariableIdentity | None
 
 
 class Frozen(_core.Handle):
     """What nodes and tensors share."""
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ()
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
@@ -41,7 +58,7 @@ class Node(Frozen):
 
     __slots__ = ()
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
-    _structhash_meaning: ClassVar[tuple[Kind, bool]] = ("tree", False)
+    _structhash_meaning: ClassVar[_Meaning] = _Meaning("tree", False, None)
 
     __repr__ = node_repr
 
@@ -106,21 +123,23 @@ def role_of(declared: dataclasses.Field[Any]) -> FieldSpec | None:
 
 
 @overload
-def node(cls: type[_T], /) -> type[_T]: ...
+def node[T](cls: type[T], /) -> type[T]: ...
 @overload
-def node(
+def node[T](
     *,
     kind: Kind | None = None,
+    identity: IdentifiedBy | None = None,
     scope: bool | None = None,
     name: str | None = None,
     kw_only: bool = False,
-) -> Callable[[type[_T]], type[_T]]: ...
+) -> Callable[[type[T]], type[T]]: ...
 @dataclass_transform(field_specifiers=(field, dataclasses.field), frozen_default=True)
-def node(
-    cls: type[_T] | None = None,
+def node[T](
+    cls: type[T] | None = None,
     /,
     *,
     kind: Kind | None = None,
+    identity: IdentifiedBy | None = None,
     scope: bool | None = None,
     name: str | None = None,
     kw_only: bool = False,
@@ -130,17 +149,21 @@ def node(
     Args:
         cls: A class with annotated fields, as for a dataclass.
         kind: `"tree"`, `"var"`, `"dag"` or `"singleton"`. By default the base class's, or `"tree"`.
+        identity: For variables, the field or the function by whose value two nodes are one. Such a
+            field is left out of the variable's type. `id`, the default, makes each node its own.
         scope: Whether definitions inside a node are local to it. By default the base class's.
         name: The name that fingerprints use, in place of the qualified name.
         kw_only: Whether the fields declared here are keyword-only.
     """
 
-    def decorate(original: type[_T]) -> type[_T]:
+    def decorate(original: type[T]) -> type[T]:
         made = rebuild(original, Node, kw_only)
-        base_kind, base_scope = made._structhash_meaning
-        made._structhash_meaning = (
-            checked_kind(kind or base_kind),
-            base_scope if scope is None else bool(scope),
+        base = made._structhash_meaning
+        own_kind = checked_kind(kind or base.kind)
+        made._structhash_meaning = _Meaning(
+            own_kind,
+            base.scope if scope is None else bool(scope),
+            base.identity if identity is None else checked_identity(made, own_kind, identity),
         )
         give_name(made, name)
         try:
@@ -154,6 +177,11 @@ def node(
 
 
 def _define(cls: type[Node]) -> None:
+    kind, scope, identity = cls._structhash_meaning
+    if kind != "var":
+        identity = None
+    elif identity is None and cls.__eq__ is not Node.__eq__:
+        raise TypeError(unclear_identity(cls, "@sh.node("))
     specs, parameters = [], []
     for declared in dataclasses.fields(cls):
         if not declared.compare:
@@ -166,25 +194,24 @@ def _define(cls: type[Node]) -> None:
             default = (declared.default, False)
         elif declared.default_factory is not dataclasses.MISSING:
             default = (declared.default_factory, True)
-        specs.append(role_of(declared) or FieldSpec(declared.name))
+        spec = role_of(declared) or FieldSpec(declared.name)
+        specs.append(spec._replace(ignore=True) if identity and identity.by == spec.name else spec)
         parameters.append(
             _Parameter(sys.intern(declared.name), declared.init, declared.kw_only is True, default)
         )
-    _core.define_node(
-        cls, SchemaSpec(stable_name(cls), *cls._structhash_meaning, specs), parameters
-    )
+    identifier = identity.spec(spec.name for spec in specs) if identity else None
+    _core.define_node(cls, SchemaSpec(stable_name(cls), kind, scope, specs), parameters, identifier)
     for spec in specs:
         setattr(cls, spec.name, _core.FieldReader(cls, spec.name))
 
 
 def require_only_fields(node: Node) -> None:
     """Refuse state that was forced into a `__dict__`, where nothing would compare it."""
-    for name in list(vars(node)):
-        if not isinstance(getattr(type(node), str(name), None), functools.cached_property):
-            raise TypeError(
-                f"a {type(node).__qualname__} node was given {name!r}, which is not a field; "
-                "declare it as one, or make it a property or a functools.cached_property"
-            )
+    for name in attributes_beyond(node, Node):
+        raise TypeError(
+            f"a {type(node).__qualname__} node was given {name!r}, which is not a field; "
+            "declare it as one, or make it a property or a functools.cached_property"
+        )
 
 
 def define_undecorated(cls: type) -> None:

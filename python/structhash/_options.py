@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from structhash import _core
 from structhash._names import require_stable_names, stable_name
 from structhash._roles import require_field
 
-Fields: TypeAlias = Iterable[str | tuple[type, str]]
-_Selector: TypeAlias = tuple[type | None, str]
+type Fields = Iterable[str | tuple[type, str]]
+type _Selector = tuple[type | None, str]
 
 
 class Filter(NamedTuple):

@@ -3,40 +3,38 @@
 import ast
 import collections
 import dataclasses
-import decimal
 import enum
-import fractions
-import gc
 import itertools
-import operator
-import pathlib
 import sys
 import types
-from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeVar, get_args, get_origin
+from collections.abc import Iterable
+from typing import Any
 
+from structhash import _enums
+from structhash._arrays import QualifiedArray, qualified_parts, qualifier
 from structhash._core import OnnxTerm, OnnxWeight
 from structhash._errors import UnreadableError
-from structhash._instances import ABSENT, InstancePlan, native_base
-from structhash._names import qualified_name, stable_name
+from structhash._instances import ABSENT, InstancePlan, Plan, fields_plan
+from structhash._names import is_installed, qualified_name, symbol_name
 from structhash._nodes import role_of
-from structhash._registry import Roles, roles_of
+from structhash._registry import Roles, is_registered, require_clear_identity, roles_of
 from structhash._roles import FieldSpec
+from structhash._state import native_base, require_accounted, unaccounted
+from structhash._type_forms import TYPE_FORMS
+from structhash._values import BOUND_BUILTIN, VALUES
 from structhash.adapters.mlir._packages import package_of
 
 __all__ = ["ABSENT", "plan_for"]
 
 
 def _ordered_entries(entries: collections.OrderedDict[object, object]) -> Iterable[object]:
-    if vars(entries):
-        raise UnreadableError(
-            f"an OrderedDict has the attributes {list(vars(entries))} besides its entries; "
-            "pass OrderedDict(value) to compare only those"
-        )
+    require_accounted(
+        entries, type(entries), remedy="Pass OrderedDict(value) to compare only its entries"
+    )
     return itertools.chain.from_iterable(entries.items())
 
 
-_BUILT_IN: dict[type, tuple[str, object]] = {
+_BUILT_IN: dict[type, Plan] = {
     **dict.fromkeys((int, float, str, bytes), ("scalar", None)),
     tuple: ("tuple", None),
     list: ("list", None),
@@ -47,99 +45,105 @@ _BUILT_IN: dict[type, tuple[str, object]] = {
     **dict.fromkeys((OnnxTerm, OnnxWeight), ("onnx", None)),
 }
 
-# Each is read as what its function returns.
-_LEAVES: dict[type, Callable[[Any], object]] = {
-    complex: operator.attrgetter("real", "imag"),
-    slice: operator.attrgetter("start", "stop", "step"),
-    range: operator.attrgetter("start", "stop", "step"),
-    bytearray: bytes,
-    types.MappingProxyType: gc.get_referents,
-    # An instance of `Box[int]` keeps that alias as an attribute.
-    **dict.fromkeys(
-        (types.GenericAlias, types.UnionType, type(Generic[TypeVar("T")])),  # type: ignore[index]
-        lambda alias: (get_origin(alias), get_args(alias)),
-    ),
-    fractions.Fraction: operator.attrgetter("numerator", "denominator"),
-    decimal.Decimal: lambda number: tuple(number.as_tuple()),
-    **dict.fromkeys((types.EllipsisType, types.NotImplementedType), lambda _: None),
-    **dict.fromkeys((pathlib.PurePosixPath, pathlib.PureWindowsPath), str),
-    **dict.fromkeys((pathlib.PosixPath, pathlib.WindowsPath), str),
-}
+_SYMBOL: Plan = "symbol", symbol_name
+_ARRAY: Plan = "array", None
+_QUALIFIED_ARRAY: Plan = "instance", InstancePlan(QualifiedArray, Roles(key=qualified_parts))
+_BOUND_BUILTIN: Plan = "instance", InstancePlan(types.BuiltinFunctionType, BOUND_BUILTIN)
 
 _ONNX_MODULES = ("onnx.", "onnx_ir.", "structhash.adapters.onnx.")
 
 
-def plan_for(cls: type) -> tuple[str, object]:
-    """Return the kind of plan and its detail, or raise `UnreadableError`."""
+def plan_for(cls: type) -> Plan:
+    """Return how to read a class's instances, or raise `UnreadableError`."""
     if cls in _BUILT_IN:
         return _BUILT_IN[cls]
-    if (roles := roles_of(cls)) is not None:
-        return "instance", _registered_plan(cls, roles)
+    name, roles = qualified_name(cls), roles_of(cls)
+    standard = VALUES.get(name) or TYPE_FORMS.get(name)
+    # A key for `date` does not cover `datetime`, which we can read ourselves.
+    is_covered = roles is not None and (is_registered(cls) or roles.keyed_class is None)
+    if standard and not is_covered and is_installed(cls):
+        return "instance", InstancePlan(cls, standard)
+    if roles is not None:
+        return _registered_plan(cls, roles)
     if "tvm_ffi" in sys.modules and (plan := _tvm_plan(cls)):
         return plan
     if package := package_of(cls):
         return "mlir", package
     if plan := _onnx_plan(cls):
         return plan
-    if cls in _LEAVES:
-        return "instance", InstancePlan(cls, Roles(key=_LEAVES[cls]))
     if issubclass(cls, enum.Enum):
-        return "instance", _enum_plan(cls, Roles())
-    if issubclass(cls, type) or cls is types.FunctionType:
-        return "symbol", stable_name
-    if cls is types.BuiltinFunctionType:
-        return "symbol", _builtin_name
+        return _enum_plan(cls, Roles())
+    if issubclass(cls, type) or cls in (types.FunctionType, _enums.MemberDefinition):
+        return _SYMBOL
+    if cls is types.BuiltinFunctionType or cls.__base__ is types.BuiltinFunctionType:
+        return "chosen", _builtin_plan
     if "numpy" in sys.modules and (plan := _numpy_plan(cls)):
         return plan
     if issubclass(cls, ast.AST):
-        return "instance", _ast_plan(cls, Roles())
+        return _ast_plan(cls, Roles())
     if (declared := _declared_fields(cls)) is not None:
         _require_plain_meaning(cls, declared)
-        return "instance", _state_plan(cls, Roles())
+        return _state_plan(cls, Roles())
+    if issubclass(cls, model := getattr(sys.modules.get("pydantic.main"), "BaseModel", ())):
+        if cls.__eq__ is not model.__eq__:
+            raise _has_own_eq(cls)
+        return _state_plan(cls, Roles(is_opaque_if_ignored=True))
     if hasattr(cls, "__dlpack__"):
-        return "array", None
+        return "chosen", _array_plan
     _require_visible_state(cls)
     raise UnreadableError(
-        f"cannot read a {qualified_name(cls)}. To compare all of its attributes, call "
+        f"cannot read a {name}. To compare all of its attributes, call "
         f"sh.register({cls.__name__}); to compare a value that stands for it, call "
         f"sh.register({cls.__name__}, key=...)"
     )
 
 
-def _registered_plan(cls: type, roles: Roles) -> InstancePlan:
-    if (keyed := roles.keyed_class) is not None:
-        for subclass in (base for base in cls.__mro__ if base not in keyed.__mro__):
-            if "__init__" in vars(subclass) or vars(subclass).get("__slots__"):
-                raise UnreadableError(
-                    f"{qualified_name(subclass)} may have state that the key of {keyed.__name__} "
-                    f"leaves out. Call sh.register({cls.__name__}, key=...), or register "
-                    f"{keyed.__name__} with key_covers_subclasses=True"
-                )
+def _array_plan(array: object) -> Plan:
+    return _ARRAY if qualifier(array) is None else _QUALIFIED_ARRAY
+
+
+def _builtin_plan(function: types.BuiltinFunctionType) -> Plan:
+    return _SYMBOL if isinstance(function.__self__, types.ModuleType | None) else _BOUND_BUILTIN
+
+
+def _registered_plan(cls: type, roles: Roles) -> Plan:
+    require_clear_identity(cls, roles)
+    if (keyed := roles.keyed_class) not in (None, cls):
+        if (native := native_base(cls)) not in keyed.__mro__:
+            raise unaccounted(
+                cls,
+                f"that of the native type {native.__name__}",
+                f"Register {keyed.__name__} with key_covers_subclasses=True if its key does",
+            )
+        roles = dataclasses.replace(roles, accounted=_covered_by_key(keyed, roles.key))
     if roles.key is not None or roles.kind == "singleton":
-        return InstancePlan(cls, roles)
+        return "instance", InstancePlan(cls, roles)
     if issubclass(cls, enum.Enum):
         return _enum_plan(cls, roles)
     return _ast_plan(cls, roles) if issubclass(cls, ast.AST) else _state_plan(cls, roles)
 
 
-def _enum_plan(cls: type, roles: Roles) -> InstancePlan:
-    return InstancePlan(cls, dataclasses.replace(roles, key=_enum_key))
+def _covered_by_key(keyed: type, key: object) -> frozenset[str]:
+    """Return the attributes that a key's author knew of: its class's own, and those it reads."""
+    names = {
+        *(_declared_fields(keyed) or ()),
+        *getattr(getattr(key, "__code__", 0), "co_names", ()),
+    }
+    for base in keyed.__mro__:
+        names.update(vars(base).get("__static_attributes__", ()))
+    if issubclass(keyed, enum.Enum):
+        names.update(_enums.BOOKKEEPING)
+    return frozenset(names)
 
 
-def _enum_key(member: enum.Enum) -> object:
-    # A member's name tells it apart, but one that `_missing_` made may have only its value.
-    is_declared = type(member).__members__.get(member._name_) is member
-    is_plain = type(member._value_) in (int, str)
-    return (
-        member._name_ if is_declared else None,
-        member._value_ if is_plain or not is_declared else None,
-    )
+def _enum_plan(cls: type, roles: Roles) -> Plan:
+    return "instance", InstancePlan(cls, dataclasses.replace(roles, key=_enums.key_for(cls)))
 
 
-def _ast_plan(cls: Any, roles: Roles) -> InstancePlan:
+def _ast_plan(cls: Any, roles: Roles) -> Plan:
     positions = {name: FieldSpec(name, ignore=True) for name in cls._attributes}
     roles = dataclasses.replace(roles, fields=positions | dict(roles.fields))
-    return InstancePlan(cls, roles, cls._fields)
+    return fields_plan(cls, roles, cls._fields)
 
 
 def _require_visible_state(cls: type) -> None:
@@ -157,12 +161,12 @@ def _require_visible_state(cls: type) -> None:
         )
 
 
-def _state_plan(cls: type, roles: Roles) -> InstancePlan:
+def _state_plan(cls: type, roles: Roles) -> Plan:
     _require_visible_state(cls)
     if dataclasses.is_dataclass(cls):
         declared = {role.name: role for role in map(role_of, dataclasses.fields(cls)) if role}
         roles = dataclasses.replace(roles, fields=declared | dict(roles.fields))
-    return InstancePlan(cls, roles, list(_declared_fields(cls) or ()))
+    return fields_plan(cls, roles, list(_declared_fields(cls) or ()))
 
 
 def _is_named_tuple(cls: type) -> bool:
@@ -194,10 +198,7 @@ def _require_plain_meaning(cls: Any, declared: dict[str, bool]) -> None:
     )
     # A method that was written in a class statement has that class in its code's own name.
     if owner is not tuple and not (is_generated and f"{owner.__name__}." not in code.co_qualname):  # type: ignore[union-attr]
-        raise UnreadableError(
-            f"{name} has a hand-written __eq__, which may check anything. Call {register}) to "
-            f"compare all of its attributes, or {register}, ignore=(...)) to leave some out"
-        )
+        raise _has_own_eq(cls)
     if left_out := tuple(field for field, is_compared in declared.items() if not is_compared):
         raise UnreadableError(
             f"the == of {name} does not compare {', '.join(left_out)} as is (compare=False), "
@@ -206,21 +207,22 @@ def _require_plain_meaning(cls: Any, declared: dict[str, bool]) -> None:
         )
 
 
-def _builtin_name(function: types.BuiltinFunctionType) -> str:
-    if not isinstance(function.__self__, types.ModuleType | None):
-        raise UnreadableError(
-            f"cannot read the bound method {function!r}; pass its object and its name"
-        )
-    return stable_name(function)
+def _has_own_eq(cls: type) -> UnreadableError:
+    register = f"sh.register({cls.__name__}"
+    return UnreadableError(
+        f"{qualified_name(cls)} has a hand-written __eq__, which may check anything. Call "
+        f"{register}) to compare all of its attributes, or {register}, ignore=(...)) to leave "
+        "some out"
+    )
 
 
-def _tvm_plan(cls: type) -> tuple[str, object] | None:
+def _tvm_plan(cls: type) -> Plan | None:
     from structhash.adapters.tvm._types import plan_for_class
 
     return plan_for_class(cls)
 
 
-def _onnx_plan(cls: type) -> tuple[str, object] | None:
+def _onnx_plan(cls: type) -> Plan | None:
     if not any(f"{base.__module__}.".startswith(_ONNX_MODULES) for base in cls.__mro__):
         return None
     from structhash.adapters.onnx._roots import plan_for_class
@@ -228,15 +230,15 @@ def _onnx_plan(cls: type) -> tuple[str, object] | None:
     return plan_for_class(cls)
 
 
-def _numpy_plan(cls: type) -> tuple[str, object] | None:
+def _numpy_plan(cls: type) -> Plan | None:
     import numpy as np
 
     from structhash._dtypes import dtype_key, scalar_key
 
     if issubclass(cls, np.ndarray):
-        return "array", None
-    if cls is np.ufunc:
-        return "symbol", stable_name
+        return _QUALIFIED_ARRAY if issubclass(cls, np.matrix) else _ARRAY
+    if cls is np.ufunc or cls is type(np.sum):
+        return _SYMBOL
     # NumPy has several classes for one dtype, such as `long` and `longlong`.
     if issubclass(cls, np.dtype):
         return "instance", InstancePlan(np.dtype, Roles(key=dtype_key))

@@ -1,19 +1,19 @@
 """Remakes a user's class on a native base, which cannot be added to a class that exists."""
 
+import annotationlib
 import dataclasses
 import functools
 import inspect
-import sys
 import types
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
-_Base = TypeVar("_Base")
-
+# An annotation may name a class that does not exist yet, such as the one that is being made.
+_FORWARD = annotationlib.Format.FORWARDREF
 _FROZEN = vars(dataclasses.make_dataclass("Frozen", [], frozen=True))["__dataclass_params__"]
 
 
-def rebuild(original: type, base: type[_Base], kw_only: bool) -> type[_Base]:
+def rebuild[Base](original: type, base: type[Base], kw_only: bool) -> type[Base]:
     """Return a class like `original` that derives from `base` and has a dataclass's fields."""
     if not isinstance(original, type):
         raise TypeError(f"@sh.node takes a class, not {original!r}; write options as keywords")
@@ -25,7 +25,7 @@ def rebuild(original: type, base: type[_Base], kw_only: bool) -> type[_Base]:
     storage = {"__dict__", "__weakref__", *vars(original).get("__slots__", ())}
     namespace = {name: member for name, member in vars(original).items() if name not in storage}
     model = _as_dataclass(original, namespace, kw_only)
-    signature = inspect.signature(model)
+    signature = inspect.signature(model, annotation_format=_FORWARD)
     if stray := set(signature.parameters) - {field.name for field in dataclasses.fields(model)}:
         raise TypeError(f"{original.__qualname__}: a node cannot have the InitVar {stray.pop()!r}")
 
@@ -45,7 +45,7 @@ def rebuild(original: type, base: type[_Base], kw_only: bool) -> type[_Base]:
     if not issubclass(original, base):
         bases += (base,)
     metaclass: Any = type(original)
-    made: type[_Base] = metaclass(original.__name__, bases, namespace)
+    made: type[Base] = metaclass(original.__name__, bases, namespace)
 
     # `super()` finds its class in a closure cell, which still holds the original.
     for function in _functions(namespace):
@@ -63,7 +63,7 @@ def _as_dataclass(original: type, namespace: dict[str, Any], kw_only: bool) -> A
     parent = type(
         "Inherited", (), {"__dataclass_fields__": inherited, "__dataclass_params__": _FROZEN}
     )
-    annotations = _annotations(original)
+    annotations = annotationlib.get_annotations(original, format=_FORWARD)
     declared = {
         name: member
         for name, member in namespace.items()
@@ -72,14 +72,6 @@ def _as_dataclass(original: type, namespace: dict[str, Any], kw_only: bool) -> A
     declared |= {"__module__": original.__module__, "__annotations__": annotations}
     model = type(original.__name__, (parent,), declared)
     return dataclasses.dataclass(frozen=True, kw_only=kw_only)(model)
-
-
-def _annotations(cls: type) -> dict[str, Any]:
-    if sys.version_info >= (3, 14):
-        import annotationlib
-
-        return annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
-    return inspect.get_annotations(cls)
 
 
 def _functions(namespace: dict[str, Any]) -> Iterator[types.FunctionType]:

@@ -1,23 +1,28 @@
 """`register`: roles for classes that someone else wrote."""
 
 import dataclasses
+import gc
+import types
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from structhash import _core
-from structhash._names import give_name
+from structhash._errors import UnreadableError
+from structhash._names import give_name, given_name
 from structhash._roles import (
     Defines,
     FieldSpec,
+    IdentifiedBy,
     Kind,
     Names,
+    VariableIdentity,
+    checked_identity,
     checked_kind,
     field_spec,
     names,
     require_field,
+    unclear_identity,
 )
-
-_T = TypeVar("_T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,29 +35,35 @@ class Roles:
     key: Callable[[Any], object] | None = None
     keyed_class: type | None = None
     """The class whose state the key covers, or `None` if it covers its subclasses' too."""
+    accounted: frozenset[str] | None = None
+    """The attributes that the key covers besides that class's slots, or `None` if it covers all."""
+    identity: VariableIdentity | None = None
+    is_opaque_if_ignored: bool = False
+    """Whether an ignored field of a node keeps an instance unread, so that it may change there."""
 
 
 _registered: dict[type, dict[str, Any]] = {}
 
 
-def register(
-    cls: type[_T],
+def register[T](
+    cls: type[T],
     kind: Kind | None = None,
     ignore: Names = (),
     binds: Mapping[str, Names] | None = None,
     defines: Names | Mapping[str, Defines] = (),
     scope: bool | None = None,
-    key: Callable[[_T], object] | None = None,
+    key: Callable[[T], object] | None = None,
     *,
     commutative: Names | Mapping[str, bool | str] = (),
+    identity: IdentifiedBy | None = None,
     name: str | None = None,
     key_covers_subclasses: bool = False,
-) -> type[_T]:
+) -> type[T]:
     """Say how to read the instances of a class and of its subclasses. Returns the class.
 
     All of an instance's state, in `__dict__` and `__slots__`, is compared unless it is ignored.
     A subclass inherits its bases' roles and may be registered to add more. Register before use:
-    snapshots taken under earlier roles do not equal later ones.
+    roles cannot be changed while a node, key or map holds an instance.
 
     Args:
         cls: The class.
@@ -65,9 +76,12 @@ def register(
         key: Turns an instance into a value that can be read, which then stands for all its state.
         commutative: The attributes whose items match in any order when a call passes
             `commutative=True`. A mapping gives, for each, the attribute that must be `True`.
+        identity: For variables, the attribute or the function by whose value two instances are one.
+            Such an attribute is left out of the variable's type. `id` says that each object is its
+            own variable, which is the default unless the class has an `__eq__` of its own.
         name: The name that fingerprints use for this class, in place of its qualified name.
         key_covers_subclasses: Whether `key` also returns whatever a subclass adds. If not, a
-            subclass that declares state of its own is refused until it is registered too.
+            subclass with state of its own is refused until it is registered too.
     """
     if not isinstance(cls, type):
         raise TypeError(f"register() takes a class, not {cls!r}")
@@ -82,6 +96,8 @@ def register(
         *(field_spec(field, False, targets, False) for field, targets in (binds or {}).items()),
         *(field_spec(field, False, None, _each(defines, field)) for field in names(defines)),
     ]
+    if isinstance(identity, str) and key is None:
+        listed.append(FieldSpec(identity, ignore=True))
     fields = {spec.name: spec for spec in listed}
     for spec in listed:
         if fields[spec.name] != spec:
@@ -91,15 +107,60 @@ def register(
     if key is not None and (fields or scope):
         raise ValueError("key= stands for all of an instance, so its fields can have no roles")
     _require_fields(cls, [spec for spec in listed if not spec.ignore])
-    given = {"kind": kind and checked_kind(kind), "scope": scope, "key": key}
+    inherited = roles_of(cls, with_own=False) or Roles()
+    given: dict[str, Any] = {"fields": fields, "key": key, "keyed_class": None}
+    if kind is not None:
+        given["kind"] = checked_kind(kind)
+    if scope is not None:
+        given["scope"] = scope
     if key is not None and not key_covers_subclasses:
         given["keyed_class"] = cls
+    if identity is not None:
+        given["identity"] = checked_identity(cls, kind or inherited.kind, identity)
+    require_clear_identity(cls, dataclasses.replace(inherited, **given))
+    if _is_same(given, _registered.get(cls)) and name == given_name(cls):
+        return cls
+    _require_no_snapshots(cls)
     give_name(cls, name)
-    _registered[cls] = {role: value for role, value in given.items() if value is not None} | {
-        "fields": fields
-    }
+    _registered[cls] = given
     _core.forget_plans(cls)
     return cls
+
+
+def require_clear_identity(cls: type, roles: Roles) -> None:
+    has_own_eq = any("__eq__" in vars(base) for base in cls.__mro__[:-1])
+    if roles.kind == "var" and roles.identity is None and has_own_eq:
+        raise UnreadableError(unclear_identity(cls, f"sh.register({cls.__name__}, "))
+
+
+def _require_no_snapshots(cls: type) -> None:
+    if _core.has_snapshots(cls):
+        gc.collect()
+        if _core.has_snapshots(cls):
+            raise ValueError(
+                f"a node, key or map holds a {cls.__qualname__} as it has been read so far, and "
+                "would no longer match it. Register the class before use, or drop those first"
+            )
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    """Return whether two registrations mean the same, as when one line of code runs twice."""
+    match a, b:
+        case dict(), dict():
+            return a.keys() == b.keys() and all(_is_same(a[name], b[name]) for name in a)
+        case VariableIdentity(), VariableIdentity():
+            return _is_same(a.by, b.by)
+        case types.FunctionType(), types.FunctionType():
+            return _ingredients(a) == _ingredients(b)
+    # The getters of `operator` show all of their state, but do not compare it.
+    return bool(repr(a) == repr(b) if type(a).__module__ == "operator" else a == b)
+
+
+def _ingredients(function: types.FunctionType) -> tuple[object, ...]:
+    defaults = *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()
+    captured = (gc.get_referents(cell) for cell in function.__closure__ or ())
+    held = function.__globals__, *defaults, *(each for cell in captured for each in cell)
+    return function.__code__, *map(id, held)
 
 
 BUILT_IN = frozenset(
@@ -117,14 +178,17 @@ def _require_fields(cls: type, specs: list[FieldSpec]) -> None:
         require_field(cls, name)
 
 
-def roles_of(cls: type) -> Roles | None:
+def is_registered(cls: type) -> bool:
+    return cls in _registered
+
+
+def roles_of(cls: type, with_own: bool = True) -> Roles | None:
     """Return the roles that a class has or inherits, or `None` if it was never registered."""
     roles = None
-    for base in reversed(cls.__mro__):
+    for base in reversed(cls.__mro__[not with_own :]):
         if (given := _registered.get(base)) is not None:
             roles = roles or Roles()
             # A subclass that is registered without a key goes back to comparing its state.
-            changes: dict[str, Any] = {"key": None, "keyed_class": None, **given}
-            changes["fields"] = {**roles.fields, **given["fields"]}
+            changes: dict[str, Any] = {**given, "fields": {**roles.fields, **given["fields"]}}
             roles = dataclasses.replace(roles, **changes)
     return roles

@@ -1,11 +1,14 @@
 """What a class and its fields mean, in the form that the extension module takes."""
 
-from collections.abc import Iterable
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple, get_args
 
-Kind: TypeAlias = Literal["tree", "var", "dag", "singleton"]
-Names: TypeAlias = str | Iterable[str]
-Defines: TypeAlias = bool | Literal["outer", "pattern"]
+from structhash._names import qualified_name, stable_name
+
+type Kind = Literal["tree", "var", "dag", "singleton"]
+type Names = str | Iterable[str]
+type Defines = bool | Literal["outer", "pattern"]
+type IdentifiedBy = str | Callable[[Any], object]
 
 
 class FieldSpec(NamedTuple):
@@ -16,7 +19,7 @@ class FieldSpec(NamedTuple):
     commutative: bool = False
     commutative_if: str | None = None
 
-    def commuting(self, when: bool | str) -> "FieldSpec":
+    def commuting(self, when: bool | str) -> FieldSpec:
         """Return this field marked as commutative: always, never, or if the named field is true."""
         if not isinstance(when, bool | str):
             raise TypeError(f"commutative must be a bool or a field's name, not {when!r}")
@@ -32,9 +35,55 @@ class SchemaSpec(NamedTuple):
 
 
 def checked_kind(kind: Kind) -> Kind:
-    if kind not in get_args(Kind):
-        raise ValueError(f"kind must be one of {get_args(Kind)}, not {kind!r}")
+    if kind not in (kinds := get_args(Kind.__value__)):
+        raise ValueError(f"kind must be one of {kinds}, not {kind!r}")
     return kind
+
+
+class IdentifierSpec(NamedTuple):
+    owner: type
+    namespace: SchemaSpec
+    getter: Callable[[Any], object]
+    field: int | None
+
+
+class VariableIdentity(NamedTuple):
+    """An `identity=`, and the class that was given it, whose subclasses share its variables."""
+
+    owner: type
+    by: IdentifiedBy
+
+    def spec(self, fields: Iterable[str] = ()) -> IdentifierSpec | None:
+        """Return `None` if each object is its own variable. `fields` are a node class's."""
+        if (by := self.by) is id:
+            return None
+
+        # Python checks the depth of the stack when it calls a function of its own.
+        def getter(instance: object) -> object:
+            return getattr(instance, by) if isinstance(by, str) else by(instance)
+
+        namespace = SchemaSpec(stable_name(self.owner), "var", False, [])
+        position = next((at for at, field in enumerate(fields) if field == by), None)
+        return IdentifierSpec(self.owner, namespace, getter, position)
+
+
+def checked_identity(cls: type, kind: Kind, identity: IdentifiedBy) -> VariableIdentity:
+    if not isinstance(identity, str) and not callable(identity):
+        raise TypeError(f"identity= takes an attribute's name or a function, not {identity!r}")
+    if kind != "var":
+        raise ValueError(f"only a variable has an identity=, but the kind is {kind!r}")
+    if isinstance(identity, str) and not hasattr(cls, identity):
+        require_field(cls, identity)
+    return VariableIdentity(cls, identity)
+
+
+def unclear_identity(cls: type, call: str) -> str:
+    """Return why a variable with an `__eq__` of its own is refused. `call` starts each remedy."""
+    return (
+        f"{qualified_name(cls)} has an __eq__ of its own, so two instances may be one variable. If "
+        f'those with an equal attribute are, write {call}kind="var", identity="name") with the '
+        f'name of that attribute. If each object is its own, write {call}kind="var", identity=id)'
+    )
 
 
 def names(given: Names) -> tuple[str, ...]:

@@ -1,21 +1,18 @@
 """`Tensor`, and the arrays that the extension module cannot read by itself."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any, Self
 
 from structhash import _core
+from structhash._arrays import hold_storage
 from structhash._dtypes import dtype_name, named_dtype, remember_dtype
 from structhash._errors import UnreadableError
-from structhash._names import qualified_name
 from structhash._nodes import Frozen
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import DTypeLike, NDArray
 
-_DLPACK_CPU = 1
 _SHOWN_ELEMENTS = 8
 _OBJECT_BYTES = "object[bytes]"
 
@@ -29,6 +26,7 @@ class Tensor(Frozen):
     Args:
         array: A NumPy array, or anything in CPU memory that supports DLPack.
         copy: `False` shares the array's memory, and is a promise never to write to it.
+            PyTorch then refuses to resize that memory.
     """
 
     __slots__ = ()
@@ -36,7 +34,10 @@ class Tensor(Frozen):
     def __new__(cls, array: object, copy: bool = True) -> Self:
         if isinstance(array, cls):
             return array
-        return _core.make_tensor(cls, array, copy)
+        tensor = _core.make_tensor(cls, array, copy)
+        if not copy:
+            hold_storage(array)
+        return tensor
 
     def __init_subclass__(cls) -> None:
         raise TypeError("Tensor cannot be subclassed; put one in a field of a node")
@@ -89,42 +90,6 @@ def decode(name: str, shape: list[int], elements: Any) -> NDArray[Any]:
     if name != _OBJECT_BYTES:
         elements = [element.decode("utf-8", "surrogatepass") for element in elements]
     return np.array(elements, dtype).reshape(shape)
-
-
-def export_array(array: Any) -> object:
-    """Return a plain NumPy array or a DLPack capsule with the same elements."""
-    import numpy as np
-
-    name = qualified_name(type(array))
-    if isinstance(array, np.ndarray):
-        if type(array) in (np.memmap, np.recarray, np.matrix):
-            return array.view(np.ndarray)
-        remedy = (
-            "array.filled() and its mask"
-            if hasattr(array, "mask")
-            else "np.asarray(array) if that is all of it"
-        )
-        raise UnreadableError(
-            f"a {name} has state besides its elements, such as a mask or a unit; pass {remedy}"
-        )
-    if isinstance(array, np.generic):
-        return np.asarray(array)
-    if not hasattr(array, "__dlpack__"):
-        raise UnreadableError(
-            f"a {name} is not an array and does not support DLPack; pass np.asarray(value)"
-        )
-    device = array.__dlpack_device__()[0] if hasattr(array, "__dlpack_device__") else _DLPACK_CPU
-    if device != _DLPACK_CPU:
-        raise UnreadableError(
-            f"a {name} is not in CPU memory (DLPack device {int(device)}); copy it to the CPU first"
-        )
-    # PyTorch negates some views lazily, and exports their memory as it is.
-    if hasattr(array, "resolve_neg"):
-        array = array.detach().resolve_conj().resolve_neg()
-    try:
-        return array.__dlpack__(max_version=(1, 0))
-    except TypeError:  # The producer is older than DLPack 1.0.
-        return array.__dlpack__()
 
 
 def string_elements(array: NDArray[Any]) -> tuple[str, tuple[int, ...], tuple[int, ...], list[Any]]:

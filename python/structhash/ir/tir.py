@@ -7,14 +7,14 @@ A node stores one only where its operands do not decide it. An absent part is `N
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from structhash._core import free_vars
 from structhash._nodes import field, node
 
-TypeCode: TypeAlias = Literal["int", "uint", "float", "bfloat", "handle"]
-ForKind: TypeAlias = Literal["serial", "parallel", "vectorized", "unrolled"]
-CallKind: TypeAlias = Literal[
+type TypeCode = Literal["int", "uint", "float", "bfloat", "handle"]
+type ForKind = Literal["serial", "parallel", "vectorized", "unrolled"]
+type CallKind = Literal[
     "extern", "extern_cpp", "pure_extern", "halide", "intrinsic", "pure_intrinsic"
 ]
 

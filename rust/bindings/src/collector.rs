@@ -2,33 +2,34 @@
 //!
 //! A *holder* (a handle, key or table) cannot report the objects that its nodes keep alive, since
 //! other holders may share those nodes. So before a full collection we look for such cycles
-//! ourselves, and stand a [`Knot`] in for each island of nodes that seems to be garbage: its
-//! holders report the knot, and the knot reports the island's objects. The collector then decides,
-//! and deals with finalizers and weak references as for any cycle. The search only has to be a
-//! good guess, because a knot checks its claim each time that it is asked.
+//! ourselves, and make a [`Proxy`] for each island of nodes and objects that is garbage. The proxy
+//! reports the references that the collector cannot see. The collector then frees the objects, and
+//! deals with finalizers and weak references as for any cycle. A finalizer may bring an island back
+//! to life, so a proxy checks that its island is still cut off each time that it is asked.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
 
 use hashbrown::HashMap;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyModule};
+use pyo3::types::{PyDict, PyModule, PyTuple};
 use pyo3::{Borrowed, PyTraverseError, PyVisit, ffi, intern};
-use slab::Slab;
-use smallvec::SmallVec;
-use structhash::{Arena, Garbage, Heap, Island, Term};
+use structhash::{Arena, Heap, Island, Term};
 
 use crate::handle::Handle;
 use crate::key::StructuralKey;
 use crate::maps::Table;
-use crate::state::{self, Attached, GilCell, State};
+use crate::state::{self, Attached, Attachments, GilCell, State};
 
-/// The reference that each holder has to its knot, by [`Holder::address`].
-type Ties = HashMap<usize, Py<Knot>>;
-
-static TIES: GilCell<RefCell<Option<Ties>>> = GilCell::new(RefCell::new(None));
+/// The proxies of the collection that is under way. Each reports this reference as its own.
+static PROXIES: GilCell<RefCell<Vec<Py<Proxy>>>> = GilCell::new(RefCell::new(Vec::new()));
 
 const OLDEST_GENERATION: usize = 2;
+
+/// Python does not count what nodes hold, so its full collections may be far apart. We ask for one
+/// when nodes hold this many objects, which is at least twice as many as after the last.
+static MOST_ATTACHED: GilCell<Cell<usize>> = GilCell::new(Cell::new(FEWEST_WORTH_COLLECTING));
+const FEWEST_WORTH_COLLECTING: usize = 1 << 16;
 
 pub fn install(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let callbacks = module.py().import("gc")?.getattr("callbacks")?;
@@ -41,165 +42,143 @@ pub fn install(module: &Bound<'_, PyModule>) -> PyResult<()> {
 fn show_cycles(phase: &str, info: &Bound<'_, PyDict>) -> PyResult<()> {
     let py = info.py();
     let generation: usize = info.as_any().get_item(intern!(py, "generation"))?.extract()?;
-    let is_full = generation == OLDEST_GENERATION;
+    // The free-threaded collector has one generation.
+    let is_full = generation == OLDEST_GENERATION || cfg!(Py_GIL_DISABLED);
     // Raising `MemoryError` can start a collection even while the state is borrowed.
     if state::try_read(py, |_| ()).is_none() {
         return Ok(());
     }
-    if phase == "start" && (is_full || has_doubled(py)) {
-        untie_all(py);
-        tie_all(py)?;
-    } else if is_full && TIES.get(py).borrow().is_some() {
-        untie_all(py);
+    if !is_full {
+        if phase == "stop" && is_due(py) {
+            // SAFETY: the function takes no argument. If the call is refused, we ask again later.
+            unsafe { ffi::Py_AddPendingCall(Some(collect_if_due), std::ptr::null_mut()) };
+        }
+        return Ok(());
     }
+    if phase == "start" || !PROXIES.get(py).borrow().is_empty() {
+        release_proxies(py);
+    }
+    if phase == "start" {
+        return make_proxies(py);
+    }
+    let attached = state::with(py, |state| state.attachments.len());
+    MOST_ATTACHED.get(py).set(FEWEST_WORTH_COLLECTING.max(2 * attached));
     Ok(())
 }
 
-/// An incremental collector never makes a full pass by itself, so there we go by growth.
-fn has_doubled(py: Python<'_>) -> bool {
-    static LIMIT: GilCell<std::cell::Cell<usize>> = GilCell::new(std::cell::Cell::new(1 << 10));
-    if !cfg!(Py_3_14) {
-        return false;
+fn is_due(py: Python<'_>) -> bool {
+    state::try_read(py, |state| state.attachments.len()) > Some(MOST_ATTACHED.get(py).get())
+}
+
+extern "C" fn collect_if_due(_: *mut c_void) -> c_int {
+    // SAFETY: Python makes a pending call with the GIL, at a point where any code may run.
+    unsafe {
+        if is_due(Python::assume_attached()) {
+            ffi::PyGC_Collect();
+        }
     }
-    let (count, limit) = (state::with(py, |state| state.attached.len()), LIMIT.get(py));
-    let is_due = count > limit.get();
-    limit.set(if is_due { 2 * count } else { limit.get().min(2 * count).max(1 << 10) });
-    is_due
+    0
 }
 
-/// For a holder's `tp_traverse`, which must visit its knot.
-pub fn with_knot<H, T>(holder: &H, visit: impl FnOnce(Option<&Py<Knot>>) -> T) -> T {
-    // SAFETY: objects are traversed with the GIL, and the token only unlocks the cell.
-    let ties = TIES.get(unsafe { Python::assume_attached() }).try_borrow();
-    visit(ties.as_ref().ok().and_then(|ties| ties.as_ref()?.get(&address_of(holder))))
-}
-
-fn tie_all(py: Python<'_>) -> PyResult<()> {
+fn make_proxies(py: Python<'_>) -> PyResult<()> {
     // Short of memory, the cycles wait for the next collection.
-    let Some(Garbage { objects, islands }) = state::with(py, |state| search(py, state)) else {
-        return Ok(());
-    };
-    // SAFETY: no code has run since the search met them.
-    let object = |&address: &usize| unsafe { object_at(py, address) };
-    for handle in objects.iter().map(object).filter(|object| is_hidden_handle(*object)) {
-        // SAFETY: it is whole, and of a type that the collector can track.
-        unsafe { ffi::PyObject_GC_Track(handle.as_ptr().cast()) };
-    }
-    if islands.is_empty() {
-        return Ok(());
-    }
-    let mut knots = Vec::new();
-    let holders = islands.iter().map(|island| island.holders().len()).sum();
-    let has_room = knots.try_reserve_exact(islands.len()).is_ok()
-        && TIES.get(py).borrow_mut().get_or_insert_default().try_reserve(holders).is_ok();
+    let Some(islands) = state::with(py, |state| search(py, state)) else { return Ok(()) };
+    let mut proxies = Vec::new();
+    let has_room = proxies.try_reserve_exact(islands.len()).is_ok()
+        && PROXIES.get(py).borrow_mut().try_reserve(islands.len()).is_ok();
     if !has_room {
         for island in islands {
             state::with_arena(py, |arena| arena.release_island(island));
         }
         return Ok(());
     }
-    // Every holder is secured before a Python object is made.
-    knots.extend(islands.into_iter().map(|island| {
-        let holders = island.holders().iter().map(|at| object(at).to_owned().unbind()).collect();
-        Knot(GilCell::new(RefCell::new(Some((island, holders)))))
+    // Every object is secured before a new one is made.
+    proxies.extend(islands.into_iter().map(|island| {
+        // SAFETY: no code has run since the search met them.
+        island.objects().iter().for_each(|&address| unsafe { ffi::Py_INCREF(address as *mut _) });
+        Proxy(GilCell::new(RefCell::new(Some(Claim { island, position: None }))))
     }));
-    for knot in knots {
-        let knot = Py::new(py, knot)?;
-        let mut ties = TIES.get(py).borrow_mut();
-        let ties = ties.get_or_insert_default();
-        knot.get().each_holder(py, |holder| drop(ties.insert(holder, knot.clone_ref(py))));
+    for proxy in proxies {
+        let proxy = Py::new(py, proxy)?;
+        let mut all = PROXIES.get(py).borrow_mut();
+        if let Some(claim) = &mut *proxy.get().0.get(py).borrow_mut() {
+            claim.position = Some(all.len());
+        }
+        all.push(proxy);
     }
     Ok(())
 }
 
-fn untie_all(py: Python<'_>) {
-    let ties = TIES.get(py).take();
-    ties.iter().flat_map(HashMap::values).for_each(|knot| knot.get().untie(py));
+fn release_proxies(py: Python<'_>) {
+    PROXIES.get(py).take().iter().for_each(|proxy| proxy.get().release(py));
     state::with_arena(py, Arena::collect_cycles);
     state::sweep(py);
 }
 
-/// An island, with a reference to each of its holders so that their addresses stay theirs.
-type Tied = (Island, SmallVec<Py<PyAny>, 2>);
+/// An island that is taken for garbage, with a reference to each of its objects.
+struct Claim {
+    island: Island,
+    /// Where its proxy is in [`PROXIES`].
+    position: Option<usize>,
+}
 
 #[pyclass(frozen, module = "structhash._core")]
-pub struct Knot(GilCell<RefCell<Option<Tied>>>);
+pub struct Proxy(GilCell<RefCell<Option<Claim>>>);
 
-impl Knot {
-    fn each_holder(&self, py: Python<'_>, visit: impl FnMut(usize)) {
-        let tied = self.0.get(py).borrow();
-        let holders = tied.iter().flat_map(|(_, holders)| holders);
-        let holders = holders.filter_map(|holder| Holder::of(holder.bind_borrowed(py)));
-        holders.map(|holder| holder.address()).for_each(visit);
-    }
-
-    fn untie(&self, py: Python<'_>) {
-        self.each_holder(py, |holder| {
-            let tie = TIES.get(py).borrow_mut().as_mut().and_then(|ties| ties.remove(&holder));
-            drop(tie);
-        });
-        let Some((island, holders)) = self.0.get(py).take() else { return };
+impl Proxy {
+    fn release(&self, py: Python<'_>) {
+        let Some(Claim { island, .. }) = self.0.get(py).take() else { return };
+        // SAFETY: these are the claim's own references, each given up once.
+        island.objects().iter().for_each(|&address| unsafe { ffi::Py_DECREF(address as *mut _) });
         state::with_arena(py, |arena| arena.release_island(island));
-        drop(holders);
         state::sweep(py);
     }
 }
 
-impl Drop for Knot {
+impl Drop for Proxy {
     fn drop(&mut self) {
-        // SAFETY: knots are made and dropped with the GIL.
-        self.untie(unsafe { Python::assume_attached() });
+        // SAFETY: proxies are made and dropped with the GIL.
+        self.release(unsafe { Python::assume_attached() });
     }
 }
 
 #[pymethods]
-impl Knot {
+impl Proxy {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         // SAFETY: the collector runs with the GIL, and nothing here runs code.
         let py = unsafe { Python::assume_attached() };
-        let Ok(tied) = self.0.get(py).try_borrow() else { return Ok(()) };
-        let Some((island, holders)) = &*tied else { return Ok(()) };
-        holders.iter().try_for_each(|holder| visit.call(holder))?;
-        // A finalizer may have taken a node from the island. Its objects are then held from outside.
-        let is_cut_off = |state: &State| {
-            let objects = Objects { py, attached: &state.attached, lasting: Addresses::default() };
-            state.arena.is_cut_off(island, &objects)
-        };
-        if state::try_read(py, is_cut_off) != Some(true) {
+        let (Ok(claim), Ok(all)) = (self.0.get(py).try_borrow(), PROXIES.get(py).try_borrow())
+        else {
             return Ok(());
-        }
-        // SAFETY: the island keeps its nodes, and they keep these.
-        let mut attached = island.attached().iter().map(|&at| unsafe { object_at(py, at) });
-        attached.try_for_each(|object| visit.call(object.as_unbound()))
+        };
+        let Some(Claim { island, position: Some(position) }) = &*claim else { return Ok(()) };
+        let report = |state: &State| {
+            let objects = Objects::new(py, &state.attachments);
+            // If not, whatever goes unreported counts as held from outside.
+            if !state.arena.is_cut_off(island, &objects) {
+                return Ok(());
+            }
+            visit.call(all.get(*position).filter(|own| std::ptr::eq(own.get(), self)))?;
+            let attached = state.arena.attached_to(island, &objects);
+            let mut held = island.objects().iter().copied().chain(attached);
+            held.try_for_each(|address| visit.call(objects.get(address).as_unbound()))
+        };
+        state::try_read(py, report).unwrap_or(Ok(()))
     }
 
     fn __clear__(&self, py: Python<'_>) {
-        self.untie(py);
+        self.release(py);
     }
 }
 
-/// # Safety
-/// The address must be that of an object that stays alive while the result is used.
-unsafe fn object_at<'a>(py: Python<'_>, address: usize) -> Borrowed<'a, '_, PyAny> {
-    // SAFETY: the caller's promise.
-    unsafe { Borrowed::from_ptr(py, address as *mut _) }
-}
-
-fn is_hidden_handle(object: Borrowed<'_, '_, PyAny>) -> bool {
-    // SAFETY: the object is alive.
-    let is_hidden = unsafe {
-        ffi::PyObject_IS_GC(object.as_ptr()) != 0
-            && ffi::PyObject_GC_IsTracked(object.as_ptr()) == 0
-    };
-    is_hidden && Handle::of(object).is_some()
-}
-
-/// Every such cycle leads from an object that a node keeps to a holder. Usually none does, and then
-/// no node is read.
-fn search(py: Python<'_>, state: &mut State) -> Option<Garbage> {
-    let mut objects = Objects { py, attached: &state.attached, lasting: Addresses::default() };
-    let attachments = state.attached.iter().map(|(index, _)| index as u32 + 1);
-    attachments.clone().find_map(|attachment| objects.attached(attachment))?;
+/// Every such cycle leads from a foreign object that a node keeps, or from a handle's `__dict__`, to
+/// a holder. Usually nothing does, and then no node is read.
+fn search(py: Python<'_>, state: &mut State) -> Option<Vec<Island>> {
+    let mut objects = Objects::new(py, &state.attachments);
+    let is_start =
+        |attached: &&Attached| matches!(attached, Attached::Origin(_) | Attached::Handle(_));
+    let mut starts = state.attachments.iter().filter(is_start).peekable();
+    starts.peek()?;
     for address in state.classes.values().map(|class| class.address()).chain(modules(py)) {
         objects.lasting.insert(address)?;
     }
@@ -211,8 +190,16 @@ fn search(py: Python<'_>, state: &mut State) -> Option<Garbage> {
             pending.push(address);
         }
     };
-    for root in attachments.filter_map(|attachment| objects.attached(attachment)) {
-        meet(root, &mut pending);
+    for start in starts {
+        match *start {
+            Attached::Origin(ref object) if objects.may_be_garbage(object.address()) => {
+                meet(object.address(), &mut pending)
+            }
+            Attached::Handle(handle) if objects.may_be_garbage(handle.addr()) => {
+                objects.each_object(handle.addr(), &mut |target| meet(target, &mut pending))
+            }
+            _ => {}
+        }
         while let Some(address) = pending.pop() {
             if Holder::of(objects.get(address)).is_some() {
                 holders.try_reserve(1).ok()?;
@@ -235,39 +222,39 @@ fn modules(py: Python<'_>) -> impl Iterator<Item = usize> {
     modules.flat_map(|module| [module.as_ptr().addr(), module.dict().as_ptr().addr()])
 }
 
-/// Python's objects. It is only given addresses that it gave out, while no code runs.
+/// Python's objects. It is only given addresses of objects that are alive, while no code runs.
 struct Objects<'a, 'py> {
     py: Python<'py>,
-    attached: &'a Slab<Attached>,
+    attachments: &'a Attachments,
     /// Modules and classes that are alive anyway, and through which everything can be reached.
     lasting: Addresses,
 }
 
-impl Objects<'_, '_> {
-    fn get(&self, address: usize) -> Borrowed<'_, '_, PyAny> {
+impl<'a, 'py> Objects<'a, 'py> {
+    fn new(py: Python<'py>, attachments: &'a Attachments) -> Self {
+        Self { py, attachments, lasting: Addresses::default() }
+    }
+
+    fn get(&self, address: usize) -> Borrowed<'_, 'py, PyAny> {
         // SAFETY: with no code run, what was alive still is.
-        unsafe { object_at(self.py, address) }
+        unsafe { Borrowed::from_ptr(self.py, address as *mut _) }
     }
 
     fn may_be_garbage(&self, address: usize) -> bool {
+        let object = self.get(address);
         // SAFETY: the object is alive.
-        let is_tracked = unsafe { ffi::PyObject_GC_IsTracked(self.get(address).as_ptr()) != 0 };
-        if is_tracked {
-            self.reference_count(address) == 1 || !self.lasting.contains(address)
-        } else {
-            is_hidden_handle(self.get(address))
+        if unsafe { ffi::PyObject_GC_IsTracked(object.as_ptr()) != 0 } {
+            return self.reference_count(address) == 1 || !self.lasting.contains(address);
         }
+        // Python stops tracking a tuple that holds only what it cannot see into, as handles are.
+        self.reference_count(address) > 0
+            && (object.is_exact_instance_of::<PyTuple>() || Holder::of(object).is_some())
     }
 }
 
 impl Heap for Objects<'_, '_> {
     fn attached(&self, attachment: u32) -> Option<usize> {
-        match self.attached.get((attachment as usize).checked_sub(1)?)? {
-            Attached::Origin(object) => {
-                Some(object.address()).filter(|&at| self.may_be_garbage(at))
-            }
-            Attached::Handle(_) | Attached::Tvm(_) => None,
-        }
+        self.attachments.kept_alive_by(attachment).filter(|&address| self.may_be_garbage(address))
     }
 
     fn reference_count(&self, object: usize) -> usize {
@@ -287,9 +274,11 @@ impl Heap for Objects<'_, '_> {
             }
         };
         let object = self.get(object).as_ptr();
-        // SAFETY: the collector could traverse this object now, and traversing runs no code.
+        // SAFETY: the collector could traverse such an object now, and traversing runs no code.
         unsafe {
-            if let Some(traverse) = (*ffi::Py_TYPE(object)).tp_traverse {
+            if ffi::PyObject_IS_GC(object) != 0
+                && let Some(traverse) = (*ffi::Py_TYPE(object)).tp_traverse
+            {
                 traverse(object, forward, (&raw mut visit).cast());
             }
         }
@@ -317,19 +306,6 @@ impl<'a> Holder<'a> {
         let table = || Some(Self::Table(object.cast::<Table>().ok()?.get()));
         Handle::of(object).map(Self::Handle).or_else(key).or_else(table)
     }
-
-    /// That of its Rust value, which is all that PyO3 shows a `__traverse__`.
-    fn address(&self) -> usize {
-        match *self {
-            Self::Handle(handle) => address_of(handle),
-            Self::Key(key) => address_of(key),
-            Self::Table(table) => address_of(table),
-        }
-    }
-}
-
-fn address_of<T>(value: &T) -> usize {
-    std::ptr::from_ref(value).addr()
 }
 
 /// A set of objects' addresses, as a word of bits for each KiB, since neighbours are met together.

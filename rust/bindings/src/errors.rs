@@ -1,10 +1,21 @@
 //! The core's refusals as Python exceptions.
 
+use std::cell::Cell;
+
 use pyo3::exceptions::{PyException, PyMemoryError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use structhash::{Error, Failure, Path};
 
 use crate::hooks;
+use crate::state::GilCell;
+
+static FAILED_READS: GilCell<Cell<u32>> = GilCell::new(Cell::new(0));
+
+/// How many reads have failed in this process, wrapping around.
+#[inline(always)]
+pub fn failed_reads(py: Python<'_>) -> u32 {
+    FAILED_READS.get(py).get()
+}
 
 /// Runs no Python code.
 pub fn from_core(error: Error) -> PyErr {
@@ -74,6 +85,7 @@ impl ReadError {
                 return inner.error.at(py, &format!("{root}{path}"), &inner.path);
             }
         };
+        FAILED_READS.get(py).update(|count| count.wrapping_add(1));
         let place = format!("{root}{path}");
         match hooks::call(py, "located", (error.into_value(py), place, is_ours)) {
             Ok(located) => PyErr::from_value(located),

@@ -15,9 +15,9 @@ use crate::state::{self, Attached, Owned, State};
 
 pub struct Exporter<'py> {
     py: Python<'py>,
-    /// The collections made so far, so that shared ones are made once.
+    /// The mutable collections made so far, so that shared ones are made once.
     made: HashMap<u32, (Owned, Bound<'py, PyAny>)>,
-    pub made_mutable: bool,
+    made_mutable: bool,
 }
 
 /// What a term is, as learned while the state was borrowed.
@@ -57,6 +57,11 @@ pub fn make_room<T>(list: &mut Vec<T>, more: usize) -> PyResult<()> {
     list.try_reserve(more).map_err(|error| from_core(error.into()))
 }
 
+#[inline]
+pub fn push<T>(list: &mut Vec<T>, item: T) -> PyResult<()> {
+    make_room(list, 1).map(|()| list.push(item))
+}
+
 /// PyO3's own constructors panic when memory is short.
 pub fn bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
     let (start, len) = (bytes.as_ptr().cast(), bytes.len() as isize);
@@ -78,12 +83,16 @@ pub fn tuple<'py>(py: Python<'py>, items: Vec<Bound<'py, PyAny>>) -> PyResult<Bo
 
 #[inline]
 fn find<'py>(py: Python<'py>, state: &mut State, term: &Term) -> Found<'py> {
-    let view = state.arena.view(term).unfiltered();
-    if let Some(object) = state.object_of(view) {
-        return Found::Ready(Ok(object.bind(py).to_owned()));
+    if let Some(handle) = state.read_handle(term) {
+        return Found::Ready(Ok(handle.bind(py).to_owned()));
     }
-    if let Some(Attached::Tvm(value)) = state.attached(view) {
-        return Found::Tvm(value.clone());
+    let view = state.arena.view(term).unfiltered();
+    match state.attached(view) {
+        Some(Attached::Origin(object) | Attached::Collection(object)) => {
+            return Found::Ready(Ok(object.bind(py).to_owned()));
+        }
+        Some(Attached::Tvm(value)) => return Found::Tvm(value.clone()),
+        Some(Attached::Handle(_)) | None => {}
     }
     // The collector does not track numbers and strings, so making them runs no Python code.
     Found::Ready(match view.value() {
@@ -134,8 +143,7 @@ impl<'py> Exporter<'py> {
                     let Unfinished { term, schema, address, items, .. } =
                         unfinished.pop().expect("the top");
                     let collection = self.collect(schema, items)?;
-                    self.made.try_reserve(1).map_err(|error| from_core(error.into()))?;
-                    self.made.insert(address, (term, collection.clone()));
+                    self.remember(term, address, &collection)?;
                     Some(collection)
                 }
             };
@@ -163,7 +171,7 @@ impl<'py> Exporter<'py> {
                 )?
             }
             Found::Tvm(value) => value.into_python(py)?,
-            Found::Tensor => Handle::wrap(hooks::get(py, "Tensor")?.as_borrowed(), term)?,
+            Found::Tensor => Handle::read(hooks::get(py, "Tensor")?.as_borrowed(), term)?,
             Found::Node(class, node) => {
                 let node = Owned::new(node);
                 let class = class.filter(|class| is_handle_type(py, class.as_ptr().cast()));
@@ -172,7 +180,7 @@ impl<'py> Exporter<'py> {
                         "the snapshot did not keep the object that it was taken of",
                     )
                 })?;
-                Handle::wrap(class.bind(py), node)?
+                Handle::read(class.bind(py), node)?
             }
             Found::Collection(_, address) if self.made.contains_key(&address) => {
                 self.made[&address].1.clone()
@@ -184,6 +192,22 @@ impl<'py> Exporter<'py> {
                 return Ok(None);
             }
         }))
+    }
+
+    /// A collection that cannot change stays with its node, and so keeps its identity.
+    fn remember(&mut self, term: Owned, address: u32, made: &Bound<'py, PyAny>) -> PyResult<()> {
+        if self.made_mutable {
+            self.made.try_reserve(1).map_err(|error| from_core(error.into()))?;
+            self.made.insert(address, (term, made.clone()));
+            return Ok(());
+        }
+        state::with(self.py, |state| {
+            // Making a set runs code, which may have read this one too.
+            if state.arena.view(&term).attachment() == 0 {
+                state.attach(&term, Attached::Collection(made.into()));
+            }
+        });
+        Ok(())
     }
 
     fn collect(

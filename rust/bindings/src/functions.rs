@@ -11,7 +11,7 @@ use crate::key::StructuralKey;
 use crate::read::{self, Purpose, Reader};
 use crate::settings::{Given, Settings};
 use crate::state::{self, Owned};
-use crate::{hooks, node, tensor, tvm};
+use crate::{export, hooks, node, tensor, tvm};
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -212,19 +212,41 @@ pub fn fingerprint<'py>(
     commutative: Option<bool>,
 ) -> PyResult<Bound<'py, PyBytes>> {
     let py = x.py();
-    let (term, settings) = read_one(
-        x,
-        &Given { map_free_vars, skip_tensor_content: None, ignore, include, commutative },
-        false,
-    )?;
+    let given = Given { map_free_vars, skip_tensor_content: None, ignore, include, commutative };
+    let (term, settings) = read_one(x, &given, false)?;
     require_content(&settings)?;
     let context: Vec<u8> = match settings.python_filter(py) {
         Some(filter) => filter.call_method0("stable_bytes")?.extract()?,
         None => Vec::new(),
     };
+    let (digest, classes, symbols) =
+        digest_term(py, &term, settings.options.map_free_vars, &context)?;
+    if classes.is_empty() && symbols.is_empty() {
+        return Ok(digest);
+    }
+    Ok(hooks::call(py, "finish_fingerprint", (digest, classes, symbols))?.cast_into()?)
+}
+
+/// A digest, the classes whose instances it covers with their names, and the symbols that it names.
+type Digested<'py> = (Bound<'py, PyBytes>, Vec<(Any<'py>, String)>, Vec<Any<'py>>);
+
+/// Return a digest that takes classes and functions by their names, and those classes and functions.
+#[pyfunction]
+pub fn digest_by_names<'py>(x: &Any<'py>) -> PyResult<Digested<'py>> {
+    let settings = Given::default().resolve(x.py(), &[x])?;
+    let term = Reader::new(x.py(), Purpose::Question, settings).read(x)?;
+    digest_term(x.py(), &term, settings.options.map_free_vars, &[])
+}
+
+fn digest_term<'py>(
+    py: Python<'py>,
+    term: &Term,
+    map_free_vars: bool,
+    context: &[u8],
+) -> PyResult<Digested<'py>> {
     let (digest, names) = state::ask_or_discard(
         py,
-        |arena| arena.fingerprint_with(&term, settings.options.map_free_vars, &context),
+        |arena| arena.fingerprint_with(term, map_free_vars, context),
         |(_, names), arena| names.symbols.into_iter().for_each(|symbol| arena.release(symbol)),
     )?;
 
@@ -238,15 +260,9 @@ pub fn fingerprint<'py>(
             .filter_map(|schema| Some((class(schema.lineage.first()?), schema.name.clone())))
             .collect()
     });
-    if !classes.is_empty() || !symbols.is_empty() {
-        let mut exporter = Exporter::new(py);
-        let symbols = symbols
-            .into_iter()
-            .map(|symbol| exporter.export(symbol))
-            .collect::<PyResult<Vec<_>>>()?;
-        hooks::call(py, "require_stable_names", (classes, symbols))?;
-    }
-    Ok(PyBytes::new(py, &digest))
+    let mut exporter = Exporter::new(py);
+    let symbols = symbols.into_iter().map(|symbol| exporter.export(symbol));
+    Ok((PyBytes::new(py, &digest), classes, symbols.collect::<PyResult<_>>()?))
 }
 
 /// Return the free variables, in the order in which `map_free_vars` pairs them.
@@ -305,16 +321,27 @@ pub fn dedup<'py>(
         reader.compare_only(all.try_iter()?.flatten());
     }
     let mut table = DedupTable::new(settings.options);
-    let mut first_equal = |(index, item): (usize, PyResult<Any<'py>>)| {
-        if !is_settled {
-            reader.forget();
+    let mut first_equals = || {
+        let (mut indices, mut waiting) = (Vec::new(), Vec::new());
+        let mut look_up = |term: Owned| {
+            let index = indices.len();
+            let (slot, _) = state::ask(py, |arena| table.find_or_insert(arena, &term, || index))?;
+            export::push(&mut indices, table[slot])?;
+            py.check_signals()
+        };
+        for (index, item) in items.by_ref().enumerate() {
+            if !is_settled {
+                reader.forget();
+            }
+            let term = reader.read_unchecked(&item?, &|| format!("items[{index}]"))?;
+            // Reading a later item may free a borrowed array, so none is compared until all are read.
+            if reader.has_loans() { export::push(&mut waiting, term)? } else { look_up(term)? }
         }
-        let term = reader.read_at(&item?, &|| format!("items[{index}]"))?;
-        let (slot, _) = state::ask(py, |arena| table.find_or_insert(arena, &term, || index))?;
-        py.check_signals()?;
-        Ok(table[slot])
+        reader.require_loans_intact()?;
+        waiting.into_iter().try_for_each(look_up)?;
+        Ok(indices)
     };
-    let indices = items.enumerate().map(&mut first_equal).collect();
+    let indices = first_equals();
     table.take_all().for_each(|(key, _)| drop(Owned::new(key)));
     indices
 }

@@ -3,7 +3,6 @@
 use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 use pyo3::types::PyBool;
-use pyo3::{PyTraverseError, PyVisit};
 
 use crate::errors::from_core;
 use crate::export::Exporter;
@@ -11,7 +10,7 @@ use crate::handle::python_hash;
 use crate::read::{Purpose, Reader};
 use crate::settings::{Given, Settings};
 use crate::state::{self, GilCell, Owned};
-use crate::{allocator, collector, hooks, pickle};
+use crate::{allocator, hooks, pickle};
 
 /// A frozen snapshot of a value, with structural `==`, `hash` and `<`.
 ///
@@ -83,10 +82,6 @@ impl StructuralKey {
         let again = Reader::new(py, Purpose::Question, self.settings).read(&value)?;
         pickle::require_unchanged(&value, self.term.get(py), &again)?;
         hooks::call(py, "reduce_key", (value, self.settings.keywords(py)?))
-    }
-
-    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        collector::with_knot(self, |knot| visit.call(knot))
     }
 
     fn __copy__(this: Py<Self>) -> Py<Self> {

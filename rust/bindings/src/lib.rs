@@ -1,6 +1,7 @@
 //! The extension module `structhash._core`: Python's objects in, the core's answers out.
 
 mod allocator;
+mod attachments;
 mod collector;
 mod errors;
 mod export;
@@ -8,6 +9,7 @@ mod field;
 mod functions;
 mod handle;
 mod hooks;
+mod identifier;
 mod identity;
 mod key;
 mod mapped_file;
@@ -37,7 +39,8 @@ mod _core {
     use field::FieldReader;
     #[pymodule_export]
     use functions::{
-        compare, dedup, fingerprint, first_mismatch, free_vars, structural_equal, structural_hash,
+        compare, dedup, digest_by_names, fingerprint, first_mismatch, free_vars, structural_equal,
+        structural_hash,
     };
     #[pymodule_export]
     use identity::Identity;
@@ -56,7 +59,7 @@ mod _core {
     #[pymodule_export]
     use pickle::{flatten, unflatten};
     #[pymodule_export]
-    use read::forget_plans;
+    use read::{forget_plans, has_snapshots, instance_dict};
     #[pymodule_export]
     use state::usage;
     #[pymodule_export]

@@ -10,6 +10,7 @@ use structhash::{Identity, SchemaId, Value};
 use crate::errors::from_core;
 use crate::handle::{self, Handle};
 use crate::hooks;
+use crate::identifier::{Identifier, IdentifierSpec};
 use crate::object::Object;
 use crate::read::{self, Reader, define_schema};
 use crate::state::{self, Owned};
@@ -22,12 +23,14 @@ pub struct NodeClass {
     /// The fields that positional arguments fill, in order.
     positional: Vec<usize>,
     has_post_init: bool,
+    identifier: Option<Identifier>,
 }
 
 pub struct Parameter {
     name: Object,
     /// How to name the field in an error.
     pub place: String,
+    /// Whether it may hold what cannot be read.
     pub ignored: bool,
     settable: bool,
     /// A value, or a function that makes one.
@@ -49,8 +52,11 @@ pub fn define_node(
     owner: &Bound<'_, PyType>,
     spec: &Bound<'_, PyAny>,
     parameters: Vec<ParameterSpec<'_>>,
+    identifier: Option<IdentifierSpec<'_>>,
 ) -> PyResult<()> {
     let py = owner.py();
+    let identifier = identifier.map(Identifier::new).transpose()?;
+    let identifying = identifier.as_ref().and_then(|identifier| identifier.field);
     let schema = define_schema(owner, spec)?;
     let (class_name, fields) =
         (owner.name()?, state::with_arena(py, |arena| arena.schema(schema).fields.clone()));
@@ -62,11 +68,11 @@ pub fn define_node(
             .to_string()
             .starts_with("structhash.adapters."),
         positional: (0..parameters.len()).filter(is_positional).collect(),
-        parameters: (parameters.iter().zip(fields))
-            .map(|(parameter, field)| Parameter {
+        parameters: (parameters.iter().zip(fields).enumerate())
+            .map(|(index, (parameter, field))| Parameter {
                 name: (&parameter.name).into(),
                 place: format!("{class_name}.{}", field.name),
-                ignored: field.ignored,
+                ignored: field.ignored && identifying != Some(index),
                 settable: parameter.init,
                 default: parameter
                     .default
@@ -75,6 +81,7 @@ pub fn define_node(
             })
             .collect(),
         has_post_init: owner.hasattr(intern!(py, "__post_init__"))?,
+        identifier,
     };
     state::with(py, |state| {
         state.node_classes.insert(owner.as_ptr().addr(), Box::leak(Box::new(node_class)))
@@ -120,6 +127,37 @@ impl NodeClass {
         Ok(())
     }
 
+    #[inline]
+    pub fn assemble(&self, py: Python<'_>, fields: impl Iterator<Item = Owned>) -> PyResult<Owned> {
+        match &self.identifier {
+            None => assemble(py, self.schema, fields),
+            Some(identifier) => {
+                self.assemble_variable(py, identifier, &fields.collect::<SmallVec<_, 4>>())
+            }
+        }
+    }
+
+    fn assemble_variable(
+        &self,
+        py: Python<'_>,
+        identifier: &Identifier,
+        fields: &[Owned],
+    ) -> PyResult<Owned> {
+        let copies =
+            || fields.iter().map(|field| Owned::retain(py, field)).collect::<SmallVec<_, 4>>();
+        let value = match identifier.field {
+            Some(position) => Owned::retain(py, &fields[position]),
+            None => {
+                // A function needs an instance, so it is shown a new variable with the same fields.
+                let class = state::with(py, |state| state.classes[&self.schema].clone());
+                let draft = assemble(py, self.schema, copies().into_iter())?;
+                identifier.value_of(&Handle::wrap(class.bind(py), draft)?)?
+            }
+        };
+        let variable = identifier.variable_for(py, &value).map_err(from_core)?;
+        assemble_as(py, self.schema, variable.identity(py), copies().into_iter())
+    }
+
     /// Builds a node, reading each argument and asking `missing` for each absent one.
     #[inline]
     fn build<'py>(
@@ -137,7 +175,7 @@ impl NodeClass {
                 None => missing(index, &mut reader)?,
             });
         }
-        let node = Handle::wrap(class, assemble(py, self.schema, children.drain(..))?)?;
+        let node = Handle::wrap(class, self.assemble(py, children.drain(..))?)?;
         if self.has_post_init {
             node.call_method0(intern!(py, "__post_init__"))?;
             require_only_fields(node.as_borrowed())?;
@@ -168,8 +206,18 @@ pub fn assemble(
     schema: SchemaId,
     children: impl Iterator<Item = Owned>,
 ) -> PyResult<Owned> {
+    assemble_as(py, schema, Identity::Fresh, children)
+}
+
+#[inline]
+fn assemble_as(
+    py: Python<'_>,
+    schema: SchemaId,
+    identity: Identity,
+    children: impl Iterator<Item = Owned>,
+) -> PyResult<Owned> {
     let built = state::with_arena(py, |arena| {
-        arena.build(schema, Identity::Fresh, children.map(Owned::into_term))
+        arena.build(schema, identity, children.map(Owned::into_term))
     });
     built.map(Owned::new).map_err(|error| {
         state::sweep(py);
@@ -226,7 +274,7 @@ pub fn construct<'py>(
 
 /// Return a node like `node`, with the given fields changed.
 ///
-/// Replacing in a variable, dag node or singleton makes a new one.
+/// Replacing in a variable, dag node or singleton makes a new one, unless `identity=` says otherwise.
 #[pyfunction]
 #[pyo3(signature = (node, /, **changes))]
 pub fn replace<'py>(

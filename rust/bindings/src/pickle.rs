@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use structhash::{Form, Kind, Options, SchemaId, Term, Value};
 
 use crate::errors::from_core;
-use crate::export::{self, Exporter, make_room};
+use crate::export::{self, Exporter, make_room, push};
 use crate::handle::Handle;
 use crate::hooks;
 use crate::identity::Identity;
@@ -92,10 +92,6 @@ fn described(py: Python<'_>, schema: SchemaId) -> PyResult<Bound<'_, PyTuple>> {
     let _raced =
         MADE.get(py).borrow_mut().get_or_insert_default().insert(schema, pair.clone().unbind());
     Ok(pair)
-}
-
-fn push<T>(list: &mut Vec<T>, item: T) -> PyResult<()> {
-    make_room(list, 1).map(|()| list.push(item))
 }
 
 /// Returns the program, its classes with their fields' names, its leaves and its identities.
@@ -218,6 +214,7 @@ pub fn unflatten<'py>(
         if values.len() % SIGNAL_INTERVAL == SIGNAL_INTERVAL - 1 {
             py.check_signals()?;
         }
+        let mut class = None;
         let (schema, count) = match instruction {
             LEAF | OPAQUE => {
                 let leaf = leaves.next().ok_or_else(damaged)?;
@@ -226,7 +223,7 @@ pub fn unflatten<'py>(
                 continue;
             }
             NODE | IDENTIFIED_NODE => {
-                let class = classes.get(operand()?).ok_or_else(damaged)?;
+                let class = class.insert(classes.get(operand()?).ok_or_else(damaged)?);
                 (class.schema, class.parameters.len())
             }
             COLLECTION => (*COLLECTIONS.get(operand()?).ok_or_else(damaged)?, operand()?),
@@ -235,7 +232,10 @@ pub fn unflatten<'py>(
         for _ in 0..count {
             push(&mut children, Owned::retain(py, values.get(operand()?).ok_or_else(damaged)?))?;
         }
-        let mut value = assemble(py, schema, children.drain(..))?;
+        let mut value = match class {
+            Some(class) => class.assemble(py, children.drain(..))?,
+            None => assemble(py, schema, children.drain(..))?,
+        };
         if instruction == IDENTIFIED_NODE {
             let identity = identities.next().ok_or_else(damaged)?;
             let first =

@@ -15,6 +15,7 @@ pub struct Settings {
 }
 
 /// The options as a caller gave them.
+#[derive(Default)]
 pub struct Given<'a, 'py> {
     pub map_free_vars: Option<bool>,
     pub skip_tensor_content: Option<bool>,

@@ -4,7 +4,7 @@
 //! may run while it is borrowed**, since that could re-enter or switch threads. Dropping an object
 //! or allocating a container can run code, so neither happens inside [`with`].
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
 
@@ -12,9 +12,9 @@ use hashbrown::HashMap;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 use pyo3::{ffi, types::PyType};
-use slab::Slab;
 use structhash::{Arena, FilterId, GoOn, SchemaId, TensorWork, Term, View};
 
+pub use crate::attachments::{Attached, Attachments};
 use crate::node::NodeClass;
 use crate::object::Object;
 use crate::read::Cache;
@@ -43,21 +43,10 @@ impl<T> GilCell<T> {
     }
 }
 
-/// The Python object that a node stands for.
-pub enum Attached {
-    /// The node's handle, which removes this entry when it dies.
-    Handle(*mut ffi::PyObject),
-    /// The foreign object that the node was read from.
-    Origin(Object),
-    /// The TVM value that it was read from, which may have no Python object yet.
-    Tvm(crate::tvm::Held),
-}
-
 #[derive(Default)]
 pub struct State {
     pub arena: Arena,
-    /// By attachment, less one.
-    pub attached: Slab<Attached>,
+    pub attachments: Attachments,
     /// The class behind each declared schema. A class that was once used is kept for good.
     pub classes: HashMap<SchemaId, Object>,
     pub node_classes: HashMap<usize, &'static NodeClass>,
@@ -93,43 +82,26 @@ pub fn with_arena<T>(py: Python<'_>, use_arena: impl FnOnce(&mut Arena) -> T) ->
 }
 
 impl State {
-    /// Returns the attachment.
     #[inline]
-    pub fn attach(&mut self, node: &Term, object: Attached) -> u32 {
-        if structhash::make_slab_room(&mut self.attached).is_err() {
-            // The allocator's reserve covers this much.
-            self.attached.reserve_exact(1 << 12);
+    pub fn attach(&mut self, node: &Term, object: Attached) {
+        // A handle that is waiting to be freed may be replaced.
+        if let Some(Attached::Handle(_)) = self.attached(self.arena.view(node)) {
+            self.detach(node);
         }
-        let attachment = self.attached.insert(object) as u32 + 1;
+        let attachment = self.attachments.insert(object);
         self.arena.attach(node, attachment);
-        attachment
     }
 
+    /// Parts a node from its handle.
     #[inline]
-    pub fn detach_handle(&mut self, node: &Term, attachment: u32) {
-        self.attached.remove(attachment as usize - 1);
-        // A newer handle may have been made while this one was dying.
-        if self.arena.view(node).attachment() == attachment {
-            self.arena.attach(node, 0);
-        }
+    pub fn detach(&mut self, node: &Term) {
+        self.attachments.remove(self.arena.view(node).attachment());
+        self.arena.attach(node, 0);
     }
 
     #[inline]
     pub fn attached(&self, node: View<'_>) -> Option<&Attached> {
-        self.attached.get((node.attachment() as usize).checked_sub(1)?)
-    }
-
-    /// The live Python object of a node, if it has one.
-    #[inline]
-    pub fn object_of(&self, node: View<'_>) -> Option<Object> {
-        match self.attached(node)? {
-            Attached::Origin(object) => Some(object.clone()),
-            Attached::Tvm(_) => None,
-            // SAFETY: a handle's memory is valid until it removes its entry.
-            &Attached::Handle(handle) => unsafe {
-                (ffi::Py_REFCNT(handle) > 0).then(|| Object::from_borrowed(handle))
-            },
-        }
+        self.attachments.get(node.attachment())
     }
 
     pub fn remember_class(&mut self, schema: SchemaId, class: &Bound<'_, PyType>) {
@@ -142,16 +114,39 @@ pub fn drop_later(py: Python<'_>, object: Py<PyAny>) {
     GRAVEYARD.get(py).borrow_mut().push(object);
 }
 
-/// Drops the Python objects that freed nodes held.
+/// Drops the Python objects that freed nodes held, and the handles that no longer need a pin.
 #[inline]
 pub fn sweep(py: Python<'_>) {
-    let origin =
-        |state: &mut State| Some(state.attached.remove(state.arena.pop_detached()? as usize - 1));
-    while with(py, origin).is_some() {}
-    let owner = || GRAVEYARD.get(py).borrow_mut().pop();
-    while let Some(owner) = owner() {
-        owner.drop_ref(py);
+    if with_arena(py, |arena| arena.has_attachments_to_take())
+        || !GRAVEYARD.get(py).borrow().is_empty()
+    {
+        sweep_all(py);
     }
+}
+
+fn sweep_all(py: Python<'_>) {
+    // Each object that is dropped may free more nodes. Leaving those to the outermost loop lets a
+    // chain of any depth go without recursion.
+    thread_local!(static IS_SWEEPING: Cell<bool> = const { Cell::new(false) });
+    if IS_SWEEPING.replace(true) {
+        return;
+    }
+    let unpinned = |state: &mut State| state.attachments.handle(state.arena.pop_unshared()?);
+    let detached = |state: &mut State| state.attachments.remove(state.arena.pop_detached()?);
+    let owner = || GRAVEYARD.get(py).borrow_mut().pop();
+    loop {
+        if let Some(handle) = with(py, unpinned) {
+            // SAFETY: this is the reference that pinned it.
+            unsafe { ffi::Py_DECREF(handle) };
+        } else if let Some(attached) = with(py, detached) {
+            drop(attached);
+        } else if let Some(owner) = owner() {
+            owner.drop_ref(py);
+        } else {
+            break;
+        }
+    }
+    IS_SWEEPING.set(false);
 }
 
 /// A term that is released when dropped. Never drop one inside [`with`].

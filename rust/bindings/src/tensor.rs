@@ -47,7 +47,7 @@ pub fn make_tensor<'py>(
     let term =
         read::tensor(array, copy).map_err(|error: ReadError| error.at(py, "", &Default::default()));
     state::sweep(py);
-    Handle::wrap(owner.as_borrowed(), Owned::new(term?))
+    Handle::wrap(owner.as_borrowed(), Owned::new(term?.0))
 }
 
 /// Returns the name of the element type, and the shape.

@@ -7,7 +7,7 @@ Only symbols have a compared `name`, so `ignore={"name"}` leaves out nothing els
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from structhash._nodes import field, node
 
@@ -221,4 +221,4 @@ class Module:
         raise KeyError(name)
 
 
-Definition: TypeAlias = Function | Global | Module
+type Definition = Function | Global | Module

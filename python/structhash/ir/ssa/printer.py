@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from structhash._tensor import Tensor
 from structhash.ir.ssa import nodes
@@ -40,7 +40,7 @@ class _Part(NamedTuple):
     value: Any
 
 
-_Pieces: TypeAlias = Iterator[str | _Part]
+type _Pieces = Iterator[str | _Part]
 
 
 def to_text(value: object, locations: bool = False) -> str:

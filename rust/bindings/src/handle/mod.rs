@@ -3,7 +3,10 @@
 //! A node has at most one live handle, so `is` works on variables. The type is written against the
 //! C API because a handle must be made for any subclass without calling that class.
 
-use std::cell::{Cell, RefCell};
+mod lifetime;
+mod pool;
+
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
@@ -14,32 +17,34 @@ use pyo3::types::{PyBool, PyDict, PyTuple, PyType};
 use pyo3::{Borrowed, ffi};
 use structhash::{Options, Term};
 
-use crate::errors::from_core;
-use crate::object::Object;
-use crate::state::{self, Attached, GilCell, Owned};
-use crate::{allocator, collector, node};
+pub use pool::Pool;
+
+use crate::node;
+use crate::state::{self, GilCell, Owned};
 
 #[repr(C)]
 pub struct Handle {
     base: ffi::PyObject,
     pub term: Owned,
-    attachment: u32,
-    /// Long tuples that were read from its fields, so that indexing one in a loop stays linear.
-    pub tuples: RefCell<Option<Box<KeptTuples>>>,
+    weak_references: Cell<*mut ffi::PyObject>,
 }
-
-/// Each with the position of its field.
-pub type KeptTuples = Vec<(usize, Object)>;
 
 static TYPE: GilCell<Cell<*mut ffi::PyTypeObject>> = GilCell::new(Cell::new(null_mut()));
 
 pub fn create_type(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
     let slot = |slot, pfunc: *mut c_void| ffi::PyType_Slot { slot, pfunc };
+    let weak_references = ffi::PyMemberDef {
+        name: c"__weaklistoffset__".as_ptr(),
+        type_code: ffi::Py_T_PYSSIZET,
+        offset: std::mem::offset_of!(Handle, weak_references) as isize,
+        flags: ffi::Py_READONLY,
+        ..Default::default()
+    };
+    let mut members = [weak_references, Default::default()];
     let mut slots = [
         slot(ffi::Py_tp_new, new as ffi::newfunc as _),
-        slot(ffi::Py_tp_dealloc, dealloc as ffi::destructor as _),
-        // Only subclasses take part in collections, and they call this too.
-        slot(ffi::Py_tp_traverse, traverse as ffi::traverseproc as _),
+        slot(ffi::Py_tp_dealloc, lifetime::dealloc as ffi::destructor as _),
+        slot(ffi::Py_tp_members, members.as_mut_ptr().cast()),
         slot(ffi::Py_tp_hash, hash as ffi::hashfunc as _),
         slot(ffi::Py_tp_richcompare, rich_compare as ffi::richcmpfunc as _),
         slot(0, null_mut()),
@@ -81,34 +86,6 @@ impl Handle {
         // SAFETY: every instance of such a type was made by `wrap`: `object.__new__` refuses to
         // skip a native `tp_new`.
         unsafe { &*object.as_ptr().cast() }
-    }
-
-    /// Makes the handle of a node, as an instance of `class`.
-    #[inline]
-    pub fn wrap<'py>(class: Borrowed<'_, 'py, PyAny>, term: Owned) -> PyResult<Bound<'py, PyAny>> {
-        let (py, class) = (class.py(), class.cast::<PyType>()?.as_type_ptr());
-        if !is_handle_type(py, class) {
-            return Err(pyo3::exceptions::PyTypeError::new_err("not a node class"));
-        }
-        allocator::require_room().map_err(from_core)?;
-        // SAFETY: the class derives from ours, so its instances start with a `Handle`, whose
-        // fields are written before any other code can see it.
-        unsafe {
-            let pointer = ffi::PyType_GenericAlloc(class, 0);
-            let object = Bound::from_owned_ptr_or_err(py, pointer)?;
-            // Allocating may have run code that made a handle too. Then this one is the newer.
-            let attachment =
-                state::with(py, |state| state.attach(&term, Attached::Handle(pointer)));
-            let handle = pointer.cast::<Self>();
-            (&raw mut (*handle).term).write(term);
-            (&raw mut (*handle).attachment).write(attachment);
-            (&raw mut (*handle).tuples).write(RefCell::new(None));
-            // With no `__dict__` it would only slow the collector down, until it is found in a cycle.
-            if ffi::PyObject_GC_IsTracked(pointer) != 0 && (*class).tp_dictoffset == 0 {
-                ffi::PyObject_GC_UnTrack(pointer.cast());
-            }
-            Ok(object)
-        }
     }
 }
 
@@ -187,38 +164,6 @@ unsafe extern "C" fn vectorcall(
             let (args, values) = all.split_at(positional);
             node::construct(Borrowed::from_ptr(py, class), args, names, values).map(Bound::into_ptr)
         })
-    }
-}
-
-unsafe extern "C" fn dealloc(object: *mut ffi::PyObject) {
-    // SAFETY: the object was made by `wrap`, has no references left, and the GIL is held. Its
-    // fields are moved out before its memory is freed, and dropped after.
-    unsafe {
-        let py = Python::assume_attached();
-        let Handle { term, attachment, tuples, .. } = object.cast::<Handle>().read();
-        state::with(py, |state| state.detach_handle(&term, attachment));
-        let class = ffi::Py_TYPE(object);
-        (*class).tp_free.expect("every type can free")(object.cast());
-        drop((tuples, term));
-        ffi::Py_DECREF(class.cast());
-    }
-}
-
-unsafe extern "C" fn traverse(
-    object: *mut ffi::PyObject,
-    visit: ffi::visitproc,
-    context: *mut c_void,
-) -> c_int {
-    // SAFETY: this slot belongs to handle types, is called with the GIL, and visits only
-    // references that are the handle's own.
-    unsafe {
-        let py = Python::assume_attached();
-        let handle = Handle::of_unchecked(Borrowed::from_ptr(py, object));
-        let tuples = handle.tuples.try_borrow();
-        let tuples = tuples.iter().flat_map(|tuples| tuples.as_deref()).flatten();
-        let knot = collector::with_knot(handle, |knot| knot.map(Py::as_ptr));
-        let mut held = tuples.map(|(_, tuple)| tuple.as_ptr()).chain(knot);
-        held.find_map(|held| Some(visit(held, context)).filter(|&stop| stop != 0)).unwrap_or(0)
     }
 }
 

@@ -12,6 +12,7 @@ use structhash::{DedupTable, Options, Slot, Term};
 
 pub use kinds::{MapTable, SetTable};
 
+use crate::allocator;
 use crate::errors::from_core;
 use crate::export::{self, Exporter};
 use crate::handle::Handle;
@@ -19,7 +20,6 @@ use crate::key::StructuralKey;
 use crate::read::{Purpose, Reader};
 use crate::settings::{Given, Settings};
 use crate::state::{self, GilCell, Owned};
-use crate::{allocator, collector};
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -296,7 +296,6 @@ impl Table {
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         // SAFETY: the collector runs with the GIL, and the token only unlocks the cell.
         let entries = self.entries.get(unsafe { Python::assume_attached() });
-        collector::with_knot(self, |knot| visit.call(knot))?;
         let Ok(table) = entries.table.try_borrow() else { return Ok(()) };
         table.slots().try_for_each(|slot| {
             visit.call(&table[slot].key).and_then(|()| visit.call(&table[slot].value))

@@ -20,23 +20,28 @@ pub type ElementTypes = HashMap<usize, (Object, Arc<ElementType>)>;
 const KEPT_ELEMENT_TYPES: usize = 256;
 const USUAL_STRING_LEN: usize = 10;
 
-pub fn tensor(array: &Bound<'_, PyAny>, copy: bool) -> Result<Term, ReadError> {
+/// A tensor, and for one whose owner can free its memory, a function that raises once it has.
+pub type Lent = (Term, Option<Object>);
+
+pub fn tensor(array: &Bound<'_, PyAny>, copy: bool) -> Result<Lent, ReadError> {
     let py = array.py();
-    let mut tensor = match array.cast_exact::<PyUntypedArray>() {
-        Ok(array) => from_numpy(array)?,
+    let (mut tensor, check) = match array.cast_exact::<PyUntypedArray>() {
+        Ok(array) => (from_numpy(array)?, None),
         Err(_) => {
-            let exported = hooks::call(py, "export_array", (array,))?;
-            match exported.cast_exact::<PyUntypedArray>() {
+            let (exported, check): (Bound<'_, PyAny>, Option<Bound<'_, PyAny>>) =
+                hooks::call(py, "export_array", (array,))?.extract()?;
+            let tensor = match exported.cast_exact::<PyUntypedArray>() {
                 Ok(array) => from_numpy(array)?,
                 Err(_) => dlpack::from_capsule(&exported)?,
-            }
+            };
+            (tensor, check.filter(|_| !copy).as_ref().map(Object::from))
         }
     };
     if copy {
         crate::allocator::require_room()?;
         tensor = crate::tensor::snapshot(py, &tensor)??;
     }
-    Ok(state::with_arena(py, |arena| arena.tensor(tensor))?)
+    Ok((state::with_arena(py, |arena| arena.tensor(tensor))?, check))
 }
 
 fn from_numpy(array: &Bound<'_, PyUntypedArray>) -> Result<Tensor, ReadError> {
@@ -45,7 +50,7 @@ fn from_numpy(array: &Bound<'_, PyUntypedArray>) -> Result<Tensor, ReadError> {
         return from_strings(array);
     }
     let element = element_type(&dtype)?;
-    if element.size() != array.dtype().itemsize() {
+    if !array.dtype().is(&dtype) {
         return Err(structhash::Error::Tensor("the array changed while it was read").into());
     }
     // SAFETY: NumPy's shape and strides describe memory that the array keeps alive.

@@ -36,6 +36,8 @@ struct Versioned {
 }
 
 pub const CPU: i32 = 1;
+/// That, and the memory that CUDA and ROCm pin on the host.
+const HOST_DEVICES: [i32; 3] = [CPU, 3, 11];
 
 /// The capsule is never marked as used, so it frees the tensor when our reference to it goes.
 pub fn from_capsule(object: &Bound<'_, PyAny>) -> Result<Tensor, ReadError> {
@@ -86,7 +88,7 @@ impl DlTensor {
     /// # Safety
     /// `owner` must keep the memory that this describes alive.
     pub unsafe fn borrow(&self, owner: &Bound<'_, PyAny>) -> structhash::Result<Tensor> {
-        if self.device_type != CPU {
+        if !HOST_DEVICES.contains(&self.device_type) {
             return Err(Error::Tensor("it is not in CPU memory; copy it there first"));
         }
         let unknown = Error::Tensor(

@@ -1,7 +1,7 @@
 //! An instance's own attributes, read where CPython keeps them.
 //!
 //! Asking for `__dict__` makes CPython build one, which is slow and doubles the instance for good.
-//! So on the versions whose layout is known, attributes stored inline are read in place.
+//! So where the layout is known, attributes stored inline are read in place.
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -63,10 +63,9 @@ pub fn entries<'a>(
         gathered.extend(present.map(|(&[name, _], &value)| [name, value]));
         return Ok(gathered);
     }
-    // SAFETY: the result is a dict or an error. The instance keeps the dict, and so its entries.
+    let dict = instance_dict(&object)?;
+    // SAFETY: it is a dict. The instance keeps it, and so its entries.
     unsafe {
-        let dict = ffi::PyObject_GenericGetDict(object.as_ptr(), std::ptr::null_mut());
-        let dict = Bound::from_owned_ptr_or_err(object.py(), dict)?;
         read_ahead(dict.as_ptr());
         if let Some(entries) = internals::dense_entries(dict.as_ptr()) {
             read_ahead(entries.as_ptr().wrapping_add(8));
@@ -78,6 +77,16 @@ pub fn entries<'a>(
         }
     }
     Ok(gathered)
+}
+
+/// Return an instance's own `__dict__`, which its class may hide or may never have shown.
+#[pyfunction]
+pub fn instance_dict<'py>(instance: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: it returns a new reference, or null with an exception set.
+    unsafe {
+        let dict = ffi::PyObject_GenericGetDict(instance.as_ptr(), std::ptr::null_mut());
+        Bound::from_owned_ptr_or_err(instance.py(), dict)
+    }
 }
 
 /// For an instance that has a `__dict__`.
@@ -102,7 +111,7 @@ pub fn slot_offset(class: &Bound<'_, PyType>, descriptor: &Bound<'_, PyAny>) -> 
     Err(PyTypeError::new_err(format!("{descriptor} is not a slot of {class}")))
 }
 
-/// CPython 3.11 to 3.14, after `pycore_dict.h` and `pycore_object.h`.
+/// CPython 3.14, after `pycore_dict.h` and `pycore_object.h`.
 #[cfg(not(any(Py_3_15, Py_GIL_DISABLED, PyPy, GraalPy, unknown_instance_layout)))]
 mod internals {
     use pyo3::prelude::*;
@@ -122,36 +131,7 @@ mod internals {
         entries: isize,
     }
 
-    const MANAGED_DICT: std::ffi::c_ulong = 1 << 4;
-
-    /// The instance's values, one for each shared key, or null if they are not inline.
-    ///
-    /// # Safety
-    /// The object's type must have a managed dict.
-    #[inline(always)]
-    unsafe fn values(object: Pointer) -> *const Pointer {
-        // SAFETY: the caller's promise; such objects have these words before or after the header.
-        unsafe {
-            #[cfg(not(Py_3_12))]
-            return *object.cast::<*const Pointer>().sub(4);
-            #[cfg(all(Py_3_12, not(Py_3_13)))]
-            {
-                let tagged = *object.cast::<*const Pointer>().sub(3);
-                if tagged.addr() & 1 == 1 { tagged.byte_add(1) } else { std::ptr::null() }
-            }
-            #[cfg(Py_3_13)]
-            {
-                const INLINE_VALUES: std::ffi::c_ulong = 1 << 2;
-                let class = ffi::Py_TYPE(object);
-                if ffi::PyType_HasFeature(class, INLINE_VALUES) == 0 {
-                    return std::ptr::null();
-                }
-                // Four bytes come first: the capacity, the size, and whether embedded and valid.
-                let header = object.byte_offset((*class).tp_basicsize).cast::<u8>();
-                if *header.add(3) == 0 { std::ptr::null() } else { header.cast::<Pointer>().add(1) }
-            }
-        }
-    }
+    const INLINE_VALUES: std::ffi::c_ulong = 1 << 2;
 
     /// # Safety
     /// All the keys must be strings, so that an entry has no hash.
@@ -172,13 +152,15 @@ mod internals {
     #[inline(always)]
     pub fn inline<'a>(object: Borrowed<'a, '_, PyAny>) -> Option<(Entries<'a>, &'a [Pointer])> {
         let class = object.get_type_ptr();
-        // SAFETY: only heap types have a managed dict, shared keys are strings, and an instance
-        // with inline values has room for each, which is how CPython itself walks them.
+        // SAFETY: only heap types have inline values, shared keys are strings, and an instance
+        // with valid values has room for each, which is how CPython itself walks them.
         unsafe {
-            if ffi::PyType_HasFeature(class, MANAGED_DICT) == 0 {
+            if ffi::PyType_HasFeature(class, INLINE_VALUES) == 0 {
                 return None;
             }
-            let values = Some(values(object.as_ptr())).filter(|values| !values.is_null())?;
+            // Four bytes come first: the capacity, the size, and whether embedded and valid.
+            let header = object.as_ptr().byte_offset((*class).tp_basicsize).cast::<u8>();
+            let values = (*header.add(3) != 0).then(|| header.cast::<Pointer>().add(1))?;
             let shared = entries_of((*class.cast::<ffi::PyHeapTypeObject>()).ht_cached_keys.cast());
             Some((shared, std::slice::from_raw_parts(values, shared.len())))
         }

@@ -11,6 +11,7 @@ use structhash::SchemaId;
 
 use super::instance::{self, Entries, Gathered, Pointer};
 use super::schemas::define_schema;
+use crate::identifier::{Identifier, IdentifierSpec};
 use crate::object::Object;
 use crate::{hooks, state};
 
@@ -24,6 +25,9 @@ pub struct InstancePlan {
     /// Whether its fields are read, rather than a key or nothing.
     pub reads_state: bool,
     reads_dict: bool,
+    /// Whether an ignored field keeps an instance as it is, without a snapshot.
+    pub is_opaque_if_ignored: bool,
+    pub identifier: Option<Identifier>,
     /// By the number of [`instance::usual_values`], which CPython keeps to 30.
     usual: [Cell<Option<&'static Layout>>; 32],
     /// The latest layouts, each with the very string objects that it was last met with.
@@ -100,11 +104,14 @@ impl Instance {
 
 impl InstancePlan {
     pub fn new(planner: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let identifier: Option<IdentifierSpec<'_>> = planner.getattr("identifier")?.extract()?;
         Ok(Self {
             planner: planner.into(),
             has_identity: planner.getattr("has_identity")?.extract()?,
             reads_state: planner.getattr("reads_state")?.extract()?,
             reads_dict: planner.getattr("reads_dict")?.extract()?,
+            is_opaque_if_ignored: planner.getattr("is_opaque_if_ignored")?.extract()?,
+            identifier: identifier.map(Identifier::new).transpose()?,
             usual: Default::default(),
             recent: RefCell::default(),
             all: RefCell::default(),

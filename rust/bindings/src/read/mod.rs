@@ -18,8 +18,8 @@ use structhash::{Failure, Importer, Options, SchemaId, Term};
 
 pub use arrays::{borrow, tensor};
 pub use dlpack::{CPU, DlTensor};
-pub use instance::{has_attributes, prefetch, read_ahead, stored};
-pub use plan::forget_plans;
+pub use instance::{has_attributes, instance_dict, prefetch, read_ahead, stored};
+pub use plan::{forget_plans, has_snapshots};
 pub use schemas::define_schema;
 
 use crate::errors::{ReadError, from_core};
@@ -131,12 +131,36 @@ impl<'py> Reader<'py> {
         object: &Bound<'py, PyAny>,
         place: &dyn Fn() -> String,
     ) -> PyResult<Owned> {
+        let term = self.read_unchecked(object, place)?;
+        self.require_loans_intact().map(|()| term)
+    }
+
+    /// For one of many roots. While [`Reader::has_loans`], the term must not be asked about until
+    /// [`Reader::require_loans_intact`] has been called after the last of them.
+    #[inline]
+    pub fn read_unchecked(
+        &mut self,
+        object: &Bound<'py, PyAny>,
+        place: &dyn Fn() -> String,
+    ) -> PyResult<Owned> {
         match self.objects.quick_term(object.as_borrowed()) {
             Some(term) => Ok(Owned::new(term)),
             None => self
                 .import(object)
                 .map_err(|failure| failure.error.at(object.py(), &place(), &failure.path)),
         }
+    }
+
+    /// Whether it has borrowed an array whose owner can free it.
+    pub fn has_loans(&self) -> bool {
+        !self.objects.loans.is_empty()
+    }
+
+    #[inline]
+    pub fn require_loans_intact(&self) -> PyResult<()> {
+        self.objects.require_loans_intact().map_err(|error| {
+            ReadError::from(error).at(self.objects.py, "a tensor", &Default::default())
+        })
     }
 
     #[inline]
@@ -236,7 +260,10 @@ impl<'py> Reader<'py> {
         let roots = objects.map(|object| Item { object: object.into(), mode: Mode::Plain });
         let (importer, objects) = self.importer();
         match importer.import_in_step(objects, roots) {
-            Ok(terms) => Ok(terms.map(|terms| terms.map(Owned::new))),
+            Ok(terms) => {
+                let terms = terms.map(|terms| terms.map(Owned::new));
+                self.require_loans_intact().map(|()| terms)
+            }
             Err(failure) => Err(failure.error.at(objects.py, "", &failure.path)),
         }
     }

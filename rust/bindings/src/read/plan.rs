@@ -30,6 +30,8 @@ pub enum Plan {
     Symbol(Object),
     /// Stands for whatever this function returns.
     Translated(Object),
+    /// Depends on the instance. This function gives one of a few plans, each always one object.
+    Chosen(Object),
     Onnx,
     Instance(Box<InstancePlan>),
     Mlir(&'static crate::mlir::Package),
@@ -43,6 +45,10 @@ pub struct Plans {
     all: HashMap<usize, (&'static Plan, &'static Object)>,
     /// The types that were refused in an ignored field, where there is no need to say why.
     refused: HashMap<usize, Object>,
+    /// By the address of what a [`Plan::Chosen`] gave, which the entry keeps in use.
+    chosen: HashMap<usize, (&'static Plan, Object)>,
+    /// The types whose instances a snapshot has read as tensors, which do not name the type.
+    pub dissolved: HashMap<usize, Object>,
     /// The types last looked up, by a few bits of their addresses.
     recent: [[Option<RecentPlan>; 16]; 16],
 }
@@ -74,6 +80,22 @@ pub fn forget_plans(owner: &Bound<'_, PyType>) {
     });
 }
 
+/// Return whether a live node, key or map may hold an instance of `owner` as it has been read so far.
+#[pyfunction]
+pub fn has_snapshots(owner: &Bound<'_, PyType>) -> bool {
+    // SAFETY: as in `forget_plans`.
+    let is_affected = |planned: &Object| unsafe {
+        ffi::PyType_IsSubtype(planned.as_ptr().cast(), owner.as_type_ptr()) != 0
+    };
+    let token = owner.as_ptr().addr() as u64;
+    state::with(owner.py(), |state| {
+        let Plans { all, dissolved, .. } = &state.cache.plans;
+        dissolved.values().any(is_affected) && state.arena.usage().tensors > 0
+            || all.values().any(|(_, planned)| is_affected(planned))
+                && state.arena.holds_any(|schema| schema.lineage.contains(&token))
+    })
+}
+
 impl Plan {
     #[cold]
     pub fn of(class: &Bound<'_, PyType>) -> PyResult<&'static Self> {
@@ -89,29 +111,48 @@ impl Plan {
         } else if class.is(py.get_type::<StructuralKey>()) {
             Self::Key
         } else {
-            let (how, detail): (String, Bound<'_, PyAny>) =
-                hooks::call(py, "plan_for", (class,))?.extract()?;
-            match how.as_str() {
-                "scalar" => Self::Scalar,
-                "tuple" => Self::Tuple,
-                "list" => Self::List,
-                "dict" => Self::Dict,
-                "ordered mapping" => Self::Listed(SchemaId::ORDERED_DICT, (&detail).into()),
-                "set" => Self::Listed(SchemaId::SET, (&detail).into()),
-                "frozenset" => Self::Listed(SchemaId::FROZEN_SET, (&detail).into()),
-                "array" => Self::Array,
-                "tvm" => Self::Tvm,
-                "symbol" => Self::Symbol((&detail).into()),
-                "translated" => Self::Translated((&detail).into()),
-                "onnx" => Self::Onnx,
-                "instance" => Self::Instance(Box::new(InstancePlan::new(&detail)?)),
-                "mlir" => Self::Mlir(crate::mlir::Package::of(&detail)?),
-                _ => return Err(PyTypeError::new_err(format!("unknown plan {how:?}"))),
-            }
+            Self::described(&hooks::call(py, "plan_for", (class,))?)?
         };
         let entry = (&*Box::leak(Box::new(plan)), &*Box::leak(Box::new(Object::from(class))));
         state::with(py, |state| state.cache.plans.all.insert(class.as_ptr().addr(), entry));
         Ok(entry.0)
+    }
+
+    fn described(description: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (how, detail): (String, Bound<'_, PyAny>) = description.extract()?;
+        Ok(match how.as_str() {
+            "scalar" => Self::Scalar,
+            "tuple" => Self::Tuple,
+            "list" => Self::List,
+            "dict" => Self::Dict,
+            "ordered mapping" => Self::Listed(SchemaId::ORDERED_DICT, (&detail).into()),
+            "set" => Self::Listed(SchemaId::SET, (&detail).into()),
+            "frozenset" => Self::Listed(SchemaId::FROZEN_SET, (&detail).into()),
+            "array" => Self::Array,
+            "tvm" => Self::Tvm,
+            "symbol" => Self::Symbol((&detail).into()),
+            "translated" => Self::Translated((&detail).into()),
+            "chosen" => Self::Chosen((&detail).into()),
+            "onnx" => Self::Onnx,
+            "instance" => Self::Instance(Box::new(InstancePlan::new(&detail)?)),
+            "mlir" => Self::Mlir(crate::mlir::Package::of(&detail)?),
+            _ => return Err(PyTypeError::new_err(format!("unknown plan {how:?}"))),
+        })
+    }
+
+    /// The plan that the function of a [`Plan::Chosen`] gives for an instance.
+    #[inline(never)]
+    pub fn choose(chooser: &Object, instance: &Bound<'_, PyAny>) -> PyResult<&'static Self> {
+        let (py, description) = (instance.py(), chooser.bind(instance.py()).call1((instance,))?);
+        let address = description.as_ptr().addr();
+        if let Some(plan) = state::with(py, |state| Some(state.cache.plans.chosen.get(&address)?.0))
+        {
+            return Ok(plan);
+        }
+        let plan = &*Box::leak(Box::new(Self::described(&description)?));
+        let entry = (plan, (&description).into());
+        drop(state::with(py, |state| state.cache.plans.chosen.insert(address, entry)));
+        Ok(plan)
     }
 
     /// Like [`Plan::make`], but `None` for a type that cannot be read.

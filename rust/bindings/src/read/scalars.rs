@@ -52,12 +52,6 @@ fn short_utf8<'a>(text: Borrowed<'a, '_, PyAny>) -> Option<&'a [u8]> {
         if ffi::PyUnicode_GET_LENGTH(text.as_ptr()) > QUICK_LEN {
             return None;
         }
-        #[cfg(not(any(Py_3_14, PyPy, GraalPy)))]
-        if ffi::PyUnicode_IS_COMPACT_ASCII(text.as_ptr()) != 0 {
-            let (bytes, len) =
-                (ffi::PyUnicode_DATA(text.as_ptr()), ffi::PyUnicode_GET_LENGTH(text.as_ptr()));
-            return Some(std::slice::from_raw_parts(bytes.cast(), len as usize));
-        }
         let bytes = ffi::PyUnicode_AsUTF8AndSize(text.as_ptr(), &mut len);
         if bytes.is_null() {
             ffi::PyErr_Clear();

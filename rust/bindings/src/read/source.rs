@@ -13,8 +13,9 @@ use structhash::{
 use super::layout::{Instance, Place};
 use super::plan::Plan;
 use super::{Purpose, arrays, instance, scalars};
-use crate::errors::ReadError;
+use crate::errors::{ReadError, failed_reads};
 use crate::handle::Handle;
+use crate::identifier::Variable;
 use crate::key::StructuralKey;
 use crate::node;
 use crate::object::Object;
@@ -48,6 +49,12 @@ pub struct Objects<'py> {
     /// What getters returned. This stands in for a parent's reference when those are counted.
     computed: Vec<Object>,
     has_met_identity: bool,
+    /// The variables that go by a value, each held until its instance has been built.
+    variables: Vec<Variable>,
+    /// For each borrowed array whose owner can free it, a function that raises once it has.
+    pub loans: Vec<Object>,
+    /// See [`failed_reads`].
+    failed_before: u32,
     /// The address of the value that is being read.
     pub root: usize,
     /// Whether the question may read tensor content.
@@ -68,6 +75,9 @@ impl<'py> Objects<'py> {
             projector: None,
             computed: Vec::new(),
             has_met_identity: false,
+            variables: Vec::new(),
+            loans: Vec::new(),
+            failed_before: failed_reads(py),
             root: 0,
             needs_content: !settings.options.skip_tensor_content,
             is_closed: false,
@@ -76,9 +86,42 @@ impl<'py> Objects<'py> {
 
     pub fn forget(&mut self) {
         self.computed.clear();
+        self.variables.clear();
+        self.loans.clear();
         if let Some(mut projector) = self.projector.take() {
             self.with_arena(|arena| projector.clear(arena));
         }
+    }
+
+    /// Any code that ran since an array was borrowed may have freed it, so call this before its
+    /// content can be read.
+    #[inline]
+    pub fn require_loans_intact(&self) -> PyResult<()> {
+        self.loans.iter().try_for_each(|check| check.bind(self.py).call0().map(drop))
+    }
+
+    /// Whether what is read outlasts the call.
+    fn is_snapshot(&self) -> bool {
+        !matches!(self.purpose, Purpose::Question | Purpose::Mismatch)
+    }
+
+    fn open_array(&mut self, item: &Item) -> Result<Term, ReadError> {
+        let (array, is_snapshot) = (item.object.bind(self.py), self.is_snapshot());
+        let (tensor, check) = arrays::tensor(&array, is_snapshot)?;
+        self.loans.extend(check);
+        if is_snapshot {
+            let class = array.get_type();
+            state::with(self.py, |state| {
+                state
+                    .cache
+                    .plans
+                    .dissolved
+                    .entry(class.as_ptr().addr())
+                    .or_insert_with(|| (&class).into());
+            });
+        }
+        let is_shown = self.purpose == Purpose::Mismatch;
+        Ok(if is_shown { self.with_origin(tensor, &item.object) } else { tensor })
     }
 
     /// The term for a small scalar or a node, if it can be had with no further ado.
@@ -169,6 +212,7 @@ impl<'py> Objects<'py> {
         Ok(match plan {
             Some(Plan::Handle) => node::require_only_fields(object).is_ok(),
             Some(Plan::Scalar | Plan::Tuple) => true,
+            Some(Plan::Instance(plan)) if plan.is_opaque_if_ignored => false,
             _ => plan.is_some() && item.mode != Mode::Ignored,
         })
     }
@@ -255,6 +299,8 @@ impl Source for Objects<'_> {
             Err(Some(plan)) => plan,
             Err(None) => Plan::of(&object.get_type())?,
         };
+        let plan =
+            if let Plan::Chosen(chooser) = plan { Plan::choose(chooser, &object)? } else { plan };
         // One reference is its parent's, and one is the item's. With no other, it is not shared.
         let may_recur = item.object.reference_count() > 2 || plan.has_identity();
         // A TVM object reads differently alone and inside a value.
@@ -274,9 +320,14 @@ impl Source for Objects<'_> {
     ) -> Result<Opened, ReadError> {
         let (py, object) = (self.py, item.object.bind(self.py));
         let child = |object: &Bound<'_, PyAny>| Item { object: object.into(), mode: item.mode };
-        let identity = Identity::External(item.object.address() as u64);
+        let mut identity = Identity::External(item.object.address() as u64);
         let schema = match plan {
             Plan::Instance(plan) => {
+                if let Some(identifier) = &plan.identifier {
+                    let variable = identifier.variable_for(py, &*identifier.value_of(&object)?)?;
+                    identity = variable.identity(py);
+                    self.variables.push(variable);
+                }
                 instance::read_ahead(object.as_ptr());
                 let mut gathered;
                 let instance = match plan.look_at_usual(object) {
@@ -371,16 +422,8 @@ impl Source for Objects<'_> {
                 let term = crate::tvm::read(&object, is_root, self.purpose, self.settings)?;
                 return Ok(Opened::Built(term));
             }
-            Plan::Array => {
-                let is_kept = !matches!(self.purpose, Purpose::Question | Purpose::Mismatch);
-                let tensor = arrays::tensor(&object, is_kept)?;
-                let is_shown = self.purpose == Purpose::Mismatch;
-                return Ok(Opened::Built(if is_shown {
-                    self.with_origin(tensor, &item.object)
-                } else {
-                    tensor
-                }));
-            }
+            Plan::Array => return Ok(Opened::Built(self.open_array(item)?)),
+            Plan::Chosen(_) => unreachable!("`peek` makes the choice"),
         };
         Ok(Opened::Node(schema, identity))
     }
@@ -412,8 +455,18 @@ impl Source for Objects<'_> {
         self.py.check_signals().map_err(ReadError::signal)
     }
 
+    fn before_reading_tensors(&mut self) -> Result<(), ReadError> {
+        Ok(self.require_loans_intact()?)
+    }
+
     fn is_interruption(&self, error: &ReadError) -> bool {
         error.is_interruption(self.py)
+    }
+
+    fn may_read_again(&self, error: &ReadError) -> bool {
+        // Where `key=` functions call us in turn, reading again at every level would take for ever.
+        let failed_inside = failed_reads(self.py).wrapping_sub(self.failed_before);
+        failed_inside < 4 && !self.is_interruption(error)
     }
 
     #[inline(always)]
