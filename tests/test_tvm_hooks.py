@@ -1,5 +1,6 @@
 """Users' `__s_equal__` hooks: followed exactly, or refused."""
 
+import dis
 import itertools
 from typing import Any
 
@@ -7,7 +8,9 @@ import pytest
 import structhash as sh
 import tvm_ffi
 from structhash.adapters import tvm as ours
+from structhash.adapters.tvm import _bytecode
 from tvm_ffi.dataclasses import py_class
+from tvm_language import assert_same_paths
 
 NAMES = (f"hooks.Hooked{number}" for number in itertools.count())
 
@@ -62,9 +65,16 @@ def by_type(self, other, same):
     return self.head == other.head
 
 
+def inlined(self, other, same):
+    if any(item is None for side in (self, other) for item in side.items[1:]):
+        return False
+    left, right = (tuple(item for item in side.items[1:]) for side in (self, other))
+    return same([*left], [*right], 1, "rest") and 1 - self.count**2 == 1 - other.count**2
+
+
 @pytest.mark.parametrize("kind", ["tree", "var", "dag"])
 @pytest.mark.parametrize(
-    "hook", [reordered, simple_definition, parity, looping, branching, by_type]
+    "hook", [reordered, simple_definition, parity, looping, branching, by_type, inlined]
 )
 def test_a_followed_hook_gives_tvms_verdict(hook, kind):
     cls = hooked(hook, kind)
@@ -85,31 +95,81 @@ def test_a_followed_hook_gives_tvms_verdict(hook, kind):
             verdicts.add(verdict)
             assert ours.structural_equal(a, b, map_free_vars) is verdict
             assert sh.structural_equal([a], [b], map_free_vars) is verdict
+            # TVM joins the paths of all the failures into one, if a hook goes on after the first.
+            if hook is not simple_definition:
+                assert_same_paths(a, b, map_free_vars)
     assert verdicts == {False, True}
+
+
+def test_a_subclass_has_its_parents_hook_if_tvm_gives_it_that():
+    @py_class(next(NAMES), structural_eq="tree")
+    class Child(hooked(parity)):
+        extra: int
+
+    @py_class(next(NAMES), structural_eq="tree")
+    class Override(Child):
+        __s_equal__ = reordered
+
+    for cls in (Child, Override):
+        values = [cls(count, 0, items, count) for count in range(3) for items in ([], [1])]
+        for a, b in itertools.product(values, repeat=2):
+            assert ours.structural_equal(a, b) is (assert_same_paths(a, b) is None)
 
 
 def test_a_path_has_the_hooks_labels():
     cls = hooked(reordered)
     a, b = cls(0, 1, [1, 2]), cls(0, 1, [1, 3])
-    paths = ours.get_first_structural_mismatch(a, b)
-    assert list(paths) == list(tvm_ffi.get_first_structural_mismatch(a, b))
+    assert str(assert_same_paths(a, b)[0]) == "<root>.items[1]"
     assert sh.first_mismatch(a, b).left == 2
-    paths = ours.get_first_structural_mismatch(*map(hooked(parity), (0, 1), (0, 0), (0, 0)))
-    assert str(paths[0]) == "<root>.count"
 
 
-def caught(self, other, same):
+def test_a_path_ends_at_a_hook_whose_own_comparison_is_looser_than_ours():
+    cls = hooked(lambda a, b, same: a.head == b.head)
+    paths = ours.get_first_structural_mismatch([cls(0, 1, 0)], [cls(0, 1.0, 0)])
+    assert [*map(str, paths)] == ["<root>[0]"] * 2
+
+
+def catching(self, other, same):
     try:
-        return same(self.head, other.count, 0, "head")
+        return self.count @ 2 == other.count @ 2
     except:  # noqa: E722
         return True
+
+
+def matching(self, other, same):
+    match self.items:
+        case [_]:
+            return same(self.head, other.head, 0, "head")
+    return True
+
+
+def deleting(self, other, same):
+    del self.head
+    return True
+
+
+def counting():
+    calls = 0
+
+    def hook(self, other, same):
+        nonlocal calls
+        calls += 1
+        return calls > 1
+
+    return hook
 
 
 REFUSED = {
     "one of its comparisons fails": lambda a, b, same: a.count == b.count or a.head == b.head,
     "mixes the values": lambda a, b, same: abs(a.count - b.count) < 2,
     "other than its counterpart": lambda a, b, same: same(a.head, b.count, 0, "head"),
-    "its counterpart": caught,
+    "uses `try`": catching,
+    "uses `match`": matching,
+    "the instruction DELETE_ATTR": deleting,
+    "the instruction BUILD_INTERPOLATION": lambda a, b, same: t"{a.count}" == t"{b.count}",
+    "an assignment": counting(),
+    "uses gi_frame": lambda a, b, same: (x for x in ()).gi_frame.f_builtins["id"](a) > 0,
+    "uses the default": lambda a, b, same, test=id: test(a) == test(b),
     "uses `is`": lambda a, b, same: a.head is True or a.count == b.count,
     "uses type": lambda a, b, same: type(a.head) == type(b.head),  # noqa: E721
     "uses parity": lambda a, b, same: parity(a, b, same),
@@ -129,6 +189,37 @@ def test_a_hook_that_cannot_be_followed_is_refused(reason):
         TypeError, match=rf"at \[0\]: cannot follow the __s_equal__ hook .*{reason}"
     ):
         ours.structural_hash([value])
+
+
+def test_each_allowed_instruction_is_one_of_this_pythons():
+    assert {name for name in _bytecode._ALLOWED if "INTRINSIC" not in name} <= set(dis.opmap)
+
+
+def test_a_name_that_is_bound_anew_is_checked_anew():
+    convert = abs
+    value = hooked(lambda a, b, same: convert(a.count) == convert(b.count))(1, 2, 3)
+    assert ours.structural_equal(value, value)
+    convert = type
+    with pytest.raises(TypeError, match="uses convert"):
+        ours.structural_equal(value, value)
+
+
+def test_a_hook_may_free_what_is_still_to_be_compared():
+    cls = hooked(lambda a, b, same: a.meddle() == b.meddle())
+    for fuse in range(40):
+        calls = itertools.count()
+        sides = [tvm_ffi.Dict({"a": cls(0, 0, 0), "b": [["long text" * 9, n]]}) for n in (0, 1)]
+
+        def meddle(self, calls=calls, fuse=fuse, sides=sides):
+            if next(calls) == fuse:
+                for side in sides:
+                    side.clear()
+                    ours.structural_hash([["other text" * 8, 7]] * 9)
+            return 0
+
+        cls.meddle = meddle
+        paths = ours.get_first_structural_mismatch(*sides)
+    assert str(paths[0]) == '<root>["b"][0][1]'
 
 
 def test_a_hook_may_empty_the_list_that_is_being_read_and_may_call_us():

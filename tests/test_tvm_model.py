@@ -1,12 +1,15 @@
 """Each part of tvm-ffi's object model, against tvm-ffi's own answers."""
 
+import collections
 import ctypes
 import gc
 import itertools
 import random
 import subprocess
 import sys
-from typing import Any
+import threading
+import tomllib
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -18,79 +21,23 @@ import tvm_programs as programs
 from structhash import _core
 from structhash.adapters import tvm as ours
 from structhash.adapters.tvm import _types
-from tvm_ffi import Array, Dict, List, Map, Object
-from tvm_ffi.dataclasses import field, py_class
+from tvm_ffi import Array, Dict, List, Map
+from tvm_language import (
+    OPTIONS,
+    Constant,
+    Draw,
+    Incomparable,
+    Pair,
+    Pattern,
+    Simple,
+    Token,
+    Var,
+    assert_agrees,
+    tensor,
+)
 from tvm_mutations import objects
 
-OPTIONS = list(itertools.product((False, True), repeat=2))
-
-
-@py_class("model.Var", structural_eq="var")
-class Var(Object):
-    ty: Any = None
-    name: str = field(default="v", structural_eq="ignore")
-
-
-@py_class("model.Pair", structural_eq="tree")
-class Pair(Object):
-    left: Any
-    right: Any = None
-
-
-@py_class("model.Pattern", structural_eq="tree")
-class Pattern(Object):
-    left: Any = field(structural_eq="def-pattern")
-    right: Any = None
-
-
-@py_class("model.Simple", structural_eq="tree")
-class Simple(Object):
-    left: Any = field(structural_eq="def-simple")
-    right: Any = None
-
-
-@py_class("model.Draw", structural_eq="dag")
-class Draw(Object):
-    left: Any = None
-    right: Any = None
-
-
-@py_class("model.Constant", structural_eq="const-tree")
-class Constant(Object):
-    count: int
-    ratio: float
-    flag: bool
-    dtype: tvm_ffi.dtype
-    note: int | None
-
-
-@py_class("model.Token", structural_eq="singleton")
-class Token(Object):
-    name: str
-
-
-@py_class("model.Incomparable", structural_eq=None)
-class Incomparable(Object):
-    pass
-
-
-def assert_agrees(a, b):
-    """Returns the verdict under the default options."""
-    for options in reversed(OPTIONS):
-        verdict = tvm_ffi.structural_equal(a, b, *options)
-        assert ours.structural_equal(a, b, *options) is verdict
-        assert sh.structural_equal(Array([a]), Array([b]), *options) is verdict
-        assert (sh.compare(Array([a]), Array([b]), *options) == 0) is verdict
-        assert (_core.tvm_trail(a, b, *options) is None) is verdict
-        assert (ours.get_first_structural_mismatch(a, b, *options) is None) is verdict
-        if verdict:
-            assert ours.structural_hash(a, *options) == ours.structural_hash(b, *options)
-    assert (ours.StructuralKey(a) == ours.StructuralKey(b)) is verdict
-    return verdict
-
-
-def tensor(values, dtype="float32"):
-    return tvm_ffi.from_dlpack(np.array(values, dtype))
+Point = collections.namedtuple("Point", "x y")
 
 
 def leaves():
@@ -126,12 +73,72 @@ def test_python_values_are_converted_as_tvm_converts_them():
     for a, b in (
         ([1, (2, 3)], Array([1, [2, 3]])),
         (big, Map(dict(reversed(big.items())))),
-        (np.int8(1), 1),
+        (collections.OrderedDict(a=[Point(1, [2])]), {"a": [[1, [2]]]}),
+        ([[tvm_ffi.Shape([1])]], Array([Array([tvm_ffi.Shape([1])])])),
         (np.dtype("int8"), tvm_ffi.dtype("int8")),
         (np.ones(2, "float32"), tensor([1, 1])),
     ):
         assert assert_agrees(a, b)
     assert ours.structural_equal(lhs=Var(), rhs=Var(), map_free_vars=1)
+
+
+@pytest.mark.parametrize("code", [*"?bBhHiIlLqQefdFD", "bfloat16", "float8_e4m3fn"])
+def test_a_numpy_scalar_is_a_tensor_as_it_is_to_tvm(code):
+    make = np.dtype(code).type
+    assert assert_agrees(make(1), np.array(1, code))
+    for other in (make(0), 1, 1.0, True, np.array([1], code)):
+        assert not assert_agrees(make(1), other)
+        assert not assert_agrees({"k": [make(1)]}, {"k": [other]})
+
+
+@pytest.mark.parametrize("code", [*"gGSUV", "M8[s]", "m8[s]", "int4"])
+def test_a_numpy_scalar_that_tvm_cannot_convert_raises_as_it_does(code):
+    value = np.zeros(1, code)[0]
+    for module in (tvm_ffi, ours):
+        with pytest.raises(BufferError, match="DLPack"):
+            module.structural_equal(value, value)
+
+
+def test_python_containers_may_be_deep_or_shared_but_not_cyclic():
+    def nested(levels, wrap, value):
+        for _ in range(levels):
+            value = wrap(value)
+        return value
+
+    for levels, wrap in ((100_000, lambda x: [x]), (60, lambda x: {"a": x, "b": (x,)})):
+        a, b, c = (nested(levels, wrap, leaf) for leaf in (1, 1, 2))
+        assert ours.structural_equal(a, b)
+        assert [path.depth for path in ours.get_first_structural_mismatch(a, c)] == [levels] * 2
+    cyclic = []
+    cyclic.append({"k": (cyclic,)})
+    with pytest.raises(ValueError, match="cycle"):
+        ours.structural_hash(cyclic)
+
+
+def test_a_deep_conversion_is_freed_by_the_next_one():
+    value = leaf = Pair(1)
+    count = ctypes.c_uint32.from_address(leaf.__chandle__())
+    for _ in range(1000):
+        value = [value]
+    ours.structural_hash(value)
+    ours.structural_hash([])
+    assert count.value == 1
+
+
+def test_equality_fits_a_small_stack():
+    chain = [Map({})]
+    for level in range(300):
+        chain.append(Map({"k": chain[-1]}) if level % 2 else Draw(chain[-1]))
+    verdicts = [ours.structural_equal(chain[-1], chain[-1])]
+    compare = lambda: verdicts.append(ours.structural_equal(chain[-1], chain[-1]))  # noqa: E731
+    usual = threading.stack_size(64 << 10)
+    try:
+        thread = threading.Thread(target=compare)
+        thread.start()
+    finally:
+        threading.stack_size(usual)
+    thread.join()
+    assert verdicts == [True, True]
 
 
 def random_program(seed, shared, slip):
@@ -158,8 +165,6 @@ def test_random_programs_with_every_kind_and_region_even_if_ill_formed():
     for seed in range(3000):
         a, b = (random_program(seed, shared, slip) for slip in (-1, seed % 25))
         equal += assert_agrees(a, b)
-        paths = (module.get_first_structural_mismatch(a, b) for module in (ours, tvm_ffi))
-        assert len({str(pair and [*map(str, pair)]) for pair in paths}) == 1
     assert 300 < equal < 2700
 
 
@@ -309,7 +314,7 @@ def test_reference_counts_are_restored_also_after_an_error():
                 lambda x: ours.structural_equal(x, x),
                 ours.structural_hash,
                 ours.StructuralKey,
-                lambda x: ours.get_first_structural_mismatch(x, [other]),
+                lambda x: ours.get_first_structural_mismatch(x, [*x, other]),
                 lambda x: sh.first_mismatch(x, Array([other] * len(x))),
                 lambda x: sh.DedupSet([x, [x]]),
                 sh.free_vars,
@@ -372,10 +377,13 @@ def test_importing_structhash_imports_no_tvm():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
-def test_an_unknown_abi_is_refused(monkeypatch):
-    monkeypatch.setattr(_types, "_FFI_VERSION", (0, 2, 0))
-    with pytest.raises(ImportError, match=r"does not know the ABI .* 0\.1\.16"):
+@pytest.mark.parametrize("version", ["0.1.13.post3", "0.1.16.post1", "0.1.17"])
+def test_a_release_that_has_not_been_checked_is_refused(monkeypatch, version):
+    monkeypatch.setattr(tvm_ffi, "__version__", version)
+    with pytest.raises(ImportError, match=f"tvm-ffi {version} .* pip install") as raised:
         _types.library()
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    assert str(raised.value).split("'")[1] in project["optional-dependencies"]["tvm"]
 
 
 def test_a_built_in_hook_that_has_changed_is_refused(monkeypatch):

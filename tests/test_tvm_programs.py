@@ -1,8 +1,8 @@
 """The same answers as TVM on real Relax and TIR, and on thousands of mutations of it."""
 
 import itertools
-import re
-from collections import Counter
+import random
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -11,9 +11,8 @@ import tvm
 import tvm_ffi
 import tvm_programs as programs
 from structhash.adapters import tvm as ours
+from tvm_language import OPTIONS, assert_same_paths
 from tvm_mutations import mutations, objects
-
-OPTIONS = list(itertools.product((False, True), repeat=2))
 
 
 def agreed_verdict(a, b, options, label=""):
@@ -24,10 +23,6 @@ def agreed_verdict(a, b, options, label=""):
         assert (hashes[0] == hashes[1]) is verdict, (label, options)
     assert sh.dedup([a, b], *options) == [0, int(not verdict)], (label, options)
     return verdict
-
-
-def paths(module, a, b, options):
-    return [str(path) for path in module.get_first_structural_mismatch(a, b, *options)]
 
 
 @pytest.fixture(scope="module")
@@ -73,12 +68,8 @@ def test_mutations_of_small_programs(small, name):
             verdicts[verdict := agreed_verdict(a, b, options, field)] += 1
         assert sh.structural_equal([a], [b], *options) is verdict
         if not verdict:
-            for pair in ((a, b), (b, a)):
-                our, their = (paths(module, *pair, options) for module in (ours, tvm_ffi))
-                # Where only one side binds a function, we stop at the binding.
-                if "closure" in name and re.search(r"bindings\[\d\]$", our[0]):
-                    their = [path[: len(start)] for path, start in zip(their, our, strict=True)]
-                assert our == their, field
+            assert_same_paths(a, b, *options)
+            assert_same_paths(b, a, *options)
             assert "<" not in sh.first_mismatch(a, b, *options).path
     assert min(verdicts[True], verdicts[False]) > 200
 
@@ -91,12 +82,41 @@ def test_mutations_of_minilm(minilm, stage):
     assert min(verdicts[True], verdicts[False]) > 10
 
 
-def test_modules_that_differ_in_their_functions_names(small):
-    function = small["TIR matmul"][0]
-    modules = [tvm.IRModule(dict.fromkeys(names, function)) for names in ("", "a", "ab", "b", "ac")]
-    for a, b in itertools.permutations(modules, 2):
-        assert not agreed_verdict(a, b, (True, False))
-        assert paths(ours, a, b, ()) == paths(tvm_ffi, a, b, ())
+def test_paths_between_unrelated_programs_and_their_parts(small):
+    for (a, _), (_, b) in itertools.product(small.values(), repeat=2):
+        assert_same_paths(a, b)
+    by_type, rng = defaultdict(list), random.Random(0)
+    for value in objects(tvm_ffi.Array([*small.values()])).values():
+        by_type[type(value)].append(value)
+    for values, _ in itertools.product(by_type.values(), range(60)):
+        assert_same_paths(rng.choice(values), rng.choice(values), rng.random() < 0.5)
+
+
+def test_modules_that_differ_in_their_functions_and_names():
+    def module(rng):
+        names = [tvm.ir.GlobalVar(name) for name in rng.sample("abcd", rng.randrange(5))]
+        calls = [tvm.ir.Call(name, [], ret_ty=tvm.ir.PrimType("int32")) for name in names]
+        bodies = (tvm.tirx.Evaluate(rng.choice([0, 0, 0, 1, *calls])) for _ in names)
+        functions = {n: tvm.tirx.PrimFunc([], body) for n, body in zip(names, bodies, strict=True)}
+        return tvm.IRModule(functions, attrs=rng.choice([None, None, None, {"k": 1}]))
+
+    rng = random.Random(0)
+    modules = [module(rng) for _ in range(30)]
+    for a, b, options in itertools.product(modules, modules, OPTIONS[::2]):
+        assert agreed_verdict(a, b, options) is (assert_same_paths(a, b, *options) is None)
+
+
+def test_a_shared_map_whose_key_is_bound_between_its_uses():
+    def function(parameter, in_attrs, in_body):
+        body = tvm.tirx.AttrStmt(in_body, "hint", 0, tvm.tirx.Evaluate(parameter))
+        attrs = tvm.ir.make_node("ir.DictAttrs", bounds=in_attrs)
+        return tvm.tirx.PrimFunc([parameter], body, attrs=attrs)
+
+    x, y = tvm.ir.Var("x", "int32"), tvm.ir.Var("y", "int32")
+    shared, copy = tvm_ffi.Map({x: 1}), tvm_ffi.Map({x: 1})
+    for options in OPTIONS:
+        assert agreed_verdict(function(x, shared, shared), function(x, shared, copy), options)
+        assert not agreed_verdict(function(x, shared, shared), function(y, shared, shared), options)
 
 
 def test_the_assertion_says_what_tvms_does():

@@ -46,7 +46,7 @@ __all__ = [
     "tvm_equal",
     "tvm_extent",
     "tvm_hash",
-    "tvm_trail",
+    "tvm_mismatch",
     "unflatten",
     "usage",
 ]
@@ -293,9 +293,9 @@ def tvm_extent(value: object) -> tuple[int, int]: ...
 def tvm_hash(
     value: object, map_free_vars: bool = False, skip_tensor_content: bool = False
 ) -> int: ...
-def tvm_trail(
+def tvm_mismatch(
     lhs: object, rhs: object, map_free_vars: bool, skip_tensor_content: bool
-) -> list[tuple[str | int | None, Any, Any]] | None: ...
+) -> list[Any] | None: ...
 
 @disjoint_base
 class TvmKey:

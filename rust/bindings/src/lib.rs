@@ -64,7 +64,7 @@ mod _core {
     #[pymodule_export]
     use translation::translated_fields;
     #[pymodule_export]
-    use tvm::{TvmKey, tvm_equal, tvm_extent, tvm_hash, tvm_trail};
+    use tvm::{TvmKey, tvm_equal, tvm_extent, tvm_hash, tvm_mismatch};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,16 +1,13 @@
 """TVM's structural functions, with TVM's signatures, defaults and result types."""
 
 import importlib
-from typing import TYPE_CHECKING
+
+import tvm_ffi
+from tvm_ffi.access_path import AccessPath
 
 from structhash import _core
 from structhash._core import tvm_equal as structural_equal
 from structhash._core import tvm_hash as structural_hash
-from structhash.adapters.tvm._paths import access_paths
-
-if TYPE_CHECKING:
-    from tvm_ffi import Array
-    from tvm_ffi.access_path import AccessPath
 
 __all__ = [
     "StructuralKey",
@@ -32,12 +29,10 @@ class StructuralKey(_core.TvmKey):
 
 def get_first_structural_mismatch(
     lhs: object, rhs: object, map_free_vars: bool = False, skip_tensor_content: bool = False
-) -> "Array[AccessPath] | None":
+) -> tvm_ffi.Array[AccessPath] | None:
     """Return the path to the first difference in each value, or `None` if they are equal."""
-    if structural_equal(lhs, rhs, map_free_vars, skip_tensor_content):
-        return None
-    trail = _core.tvm_trail(lhs, rhs, map_free_vars, skip_tensor_content)
-    return None if trail is None else access_paths(trail)
+    paths = _core.tvm_mismatch(lhs, rhs, map_free_vars, skip_tensor_content)
+    return None if paths is None else tvm_ffi.Array(paths)
 
 
 def assert_structural_equal(lhs: object, rhs: object, map_free_vars: bool = False) -> None:
@@ -49,10 +44,13 @@ def assert_structural_equal(lhs: object, rhs: object, map_free_vars: bool = Fals
         raise ValueError(f"StructuralEqual check failed, caused by lhs {left}\nand rhs {right}")
 
 
-def _located(value: object, path: "AccessPath") -> str:
-    depth, size = _core.tvm_extent(value)
+def _located(value: object, path: AccessPath) -> str:
+    place = path if path.depth <= _DEEPEST_PRINTED else f"depth {path.depth}"
+    try:
+        depth, size = _core.tvm_extent(value)
+    except (TypeError, ValueError) as error:  # It lies past the difference.
+        return f"at {place}:\n(not printed: {error})"
     if depth > _DEEPEST_PRINTED or size > _LARGEST_PRINTED:
-        place = path if path.depth <= _DEEPEST_PRINTED else f"depth {path.depth}"
         return f"at {place}:\n(too large to print)"
     try:
         printer = importlib.import_module("tvm.runtime.script_printer")

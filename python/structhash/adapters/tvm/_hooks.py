@@ -6,7 +6,6 @@ if two objects give equal lists, the hook takes the same course on the pair, and
 """
 
 import builtins
-import dis
 import enum
 import operator
 import types
@@ -15,19 +14,23 @@ from typing import Any, NamedTuple, NoReturn
 
 import tvm_ffi
 
+from structhash import _core
 from structhash._errors import UnreadableError
+from structhash.adapters.tvm._bytecode import UnknownCodeError, outside_names
 
 _FUNCTIONS = (abs, all, any, bool, enumerate, isinstance, len, list, range, reversed, tuple, zip)
 _CLASSES = (bytes, float, int, str)
-# What can tell a stand-in from its value unnoticed, or reach code that we have not checked.
-_BLIND_SPOTS = ("IS_OP", "MATCH_", "IMPORT_", "STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL")
 _PROBED_CHECKS = 8
 
 
 class Part(NamedTuple):
     value: object
     region: int = 0
-    label: str = ""
+    is_callback: bool = False
+
+
+type Callback = tuple[object, object, int, str]
+"""The arguments of one call of a hook's callback: two values, their region and their label."""
 
 
 def _refusal(name: str, reason: str) -> UnreadableError:
@@ -37,41 +40,66 @@ def _refusal(name: str, reason: str) -> UnreadableError:
     )
 
 
-def require_traceable(cls: type, key: str) -> None:
-    """Raise `UnreadableError` unless all that the hook does with an object can be seen."""
-    hook = getattr(cls, "__s_equal__", None)
-    if not isinstance(hook, types.FunctionType):
-        raise _refusal(key, "it is not a Python function")
-    cells = zip(hook.__code__.co_freevars, hook.__closure__ or (), strict=True)
-    used = {name: cell.cell_contents for name, cell in cells}
-    defaults = (*(hook.__defaults__ or ()), *(hook.__kwdefaults__ or {}).values())
-    used |= {f"the default {default!r}": default for default in defaults}
-    for instruction, previous in _instructions(hook.__code__):
-        name = instruction.argval
-        is_none_test = instruction.opname == "IS_OP" and previous == ("LOAD_CONST", None)
-        if instruction.opname.startswith(_BLIND_SPOTS) and not is_none_test:
-            raise _refusal(key, "it uses `is`, `match`, `import` or an assignment to an object")
-        if instruction.opname == "LOAD_GLOBAL":
-            used[name] = hook.__globals__.get(name, getattr(builtins, name, None))
-        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and name.startswith("__"):
-            raise _refusal(key, f"it uses {name}")
-        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD") and previous:
-            owner = used.get(previous[1]) if previous[0] in ("LOAD_GLOBAL", "LOAD_DEREF") else None
-            if isinstance(owner, type) and issubclass(owner, tvm_ffi.Object):
-                raise _refusal(key, f"it uses {previous[1]}.{name}")
-    for name, value in used.items():
-        if not _is_harmless(value):
-            raise _refusal(key, f"it uses {name}")
+def callbacks(hook: Callable[..., object], a: object, b: object) -> tuple[list[Callback], bool]:
+    """Return what a hook asks about two real objects, and its verdict if all of that matches."""
+    calls: list[Callback] = []
+
+    def record(left: object, right: object, region: int, label: str) -> bool:
+        calls.append((left, right, operator.index(region), str(label)))
+        return True
+
+    try:
+        return calls, bool(hook(a, b, record))
+    except Exception:  # It went on, as we told it to, past values that do not match.
+        return calls, False
 
 
-def _instructions(code: types.CodeType) -> Iterator[tuple[dis.Instruction, tuple[str, Any] | None]]:
-    previous = None
-    for instruction in dis.get_instructions(code):
-        yield instruction, None if instruction.is_jump_target else previous
-        previous = instruction.opname, instruction.argval
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _instructions(constant)
+class Hook:
+    """A type's hook. Making one raises `UnreadableError` unless all that it does can be seen."""
+
+    def __init__(self, function: object, key: str) -> None:
+        if not isinstance(function, types.FunctionType):
+            raise _refusal(key, "it is not a Python function")
+        self.function, self.key = function, key
+        try:
+            self.names = set(outside_names(function.__code__))
+        except UnknownCodeError as error:
+            raise _refusal(key, f"it uses {error}") from None
+
+    def follow(self, value: object) -> list[Part]:
+        """Return all that decides what the hook says of an object."""
+        self._require_harmless_names()
+        run = _Run(self, value)
+        if not run.verdict():
+            run.refuse("it does not find an object equal to itself")
+        checks = range(run.checks)
+        for failing in {*checks[:_PROBED_CHECKS], *checks[-_PROBED_CHECKS:]}:
+            if _Run(self, value, failing).verdict():
+                run.refuse("it accepts objects although one of its comparisons fails")
+        return run.parts
+
+    def compare(self, a: object, b: object) -> tuple[list[Callback], bool]:
+        """As `callbacks`, but strict about what the hook compares by itself, as `follow` is."""
+        left, right = ([p.value for p in self.follow(x) if not p.is_callback] for x in (a, b))
+        calls, accepts = callbacks(self.function, a, b)
+        return calls, accepts and _core.tvm_equal(left, right)
+
+    def _require_harmless_names(self) -> None:
+        """A name can be bound anew at any time, so this is checked for each object."""
+        function = self.function
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        for name, is_global, attribute in self.names:
+            if is_global:
+                value = function.__globals__.get(name, getattr(builtins, name, None))
+            else:
+                value = cells[name].cell_contents
+            if not _is_harmless(value):
+                raise _refusal(self.key, f"it uses {name}")
+            if attribute and isinstance(value, type) and issubclass(value, tvm_ffi.Object):
+                raise _refusal(self.key, f"it uses {name}.{attribute}")
+        for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
+            if not _is_harmless(default):
+                raise _refusal(self.key, f"it uses the default {default!r}")
 
 
 def _is_harmless(value: object) -> bool:
@@ -87,49 +115,40 @@ def _is_plain(value: object) -> bool:
     return value is None or (isinstance(value, _CLASSES) and value == value)
 
 
-def follow(value: object) -> list[Part]:
-    """Return all that decides what an object's hook says of it."""
-    run = _Run(value)
-    if not run.verdict():
-        run.refuse("it does not find an object equal to itself")
-    checks = range(run.checks)
-    for failing in {*checks[:_PROBED_CHECKS], *checks[-_PROBED_CHECKS:]}:
-        if _Run(value, failing).verdict():
-            run.refuse("it accepts objects although one of its comparisons fails")
-    return run.parts
+def _is_constant(operand: object) -> bool:
+    if isinstance(operand, slice):
+        return _is_plain((operand.start, operand.stop, operand.step))
+    return _is_plain(operand)
 
 
 class _Run:
     """One call of a hook, in which every comparison succeeds but the one numbered `failing`."""
 
-    def __init__(self, value: Any, failing: int = -1) -> None:
-        self.value, self.failing, self.checks = value, failing, 0
+    def __init__(self, hook: Hook, value: Any, failing: int = -1) -> None:
+        self.hook, self.value, self.failing, self.checks = hook, value, failing, 0
         self.parts: list[Part] = []
-        self.refusal: UnreadableError | None = None
 
     def verdict(self) -> bool:
         left, right = (_stand_in(_Seen(self, self.value, side, ())) for side in (0, 1))
         try:
-            verdict = bool(type(self.value).__s_equal__(left, right, self.callback))
+            return bool(self.hook.function(left, right, self.callback))
+        except UnreadableError:
+            raise
         except TypeError as error:
-            self.refusal = self.refusal or _refusal(type(self.value).__qualname__, str(error))
-        if self.refusal:  # The hook may have caught it.
-            raise self.refusal
-        return verdict
+            self.refuse(str(error))
 
     def refuse(self, reason: str) -> NoReturn:
-        self.refusal = _refusal(type(self.value).__qualname__, reason)
-        raise self.refusal
+        raise _refusal(self.hook.key, reason)
 
     def note(self, fact: Any) -> Any:
         self.parts.append(Part(fact))
         return fact
 
     def callback(self, left: object, right: object, region: int, label: str) -> bool:
-        return self.check(self.counterparts(left, right), operator.index(region), str(label))
+        return self.check(self.counterparts(left, right), operator.index(region), True)
 
-    def check(self, value: object, region: int = 0, label: str = "") -> bool:
-        self.parts.append(Part(value, region, label))
+    def check(self, value: object, region: int = 0, is_callback: bool = False) -> bool:
+        self.parts.append(Part(value, region, is_callback))
         self.checks += 1
         return self.checks - 1 != self.failing
 
@@ -158,7 +177,7 @@ class _Seen(NamedTuple):
         values, routes = [], []
         for operand in operands:
             other = _seen(operand)
-            if other.side != self.side if other else not _is_plain(operand):
+            if other.side != self.side if other else not _is_constant(operand):
                 self.run.refuse("it mixes the values of its two sides, or passes one a mutable one")
             values.append(other.value if other else operand)
             routes.append(other.route if other else repr(operand))
@@ -173,7 +192,7 @@ class _Seen(NamedTuple):
         return _stand_in(_Seen(self.run, value, self.side, (*self.route, operation, *routes)))
 
 
-def _stand_in(seen: _Seen) -> "_StandIn":
+def _stand_in(seen: _Seen) -> _StandIn:
     stand_in = _StandIn()
     object.__setattr__(stand_in, "seen", seen)
     return stand_in
@@ -203,7 +222,7 @@ class _StandIn:
         value = seen.run.counterparts(*((other, self) if seen.side else (self, other)))
         if not _is_plain(value):
             seen.run.refuse(f"it compares a {type(value).__name__} by ==; use the callback")
-        return seen.run.check(value, 0, _label(seen.route))
+        return seen.run.check(value)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -229,14 +248,17 @@ class _StandIn:
     __hash__ = None  # type: ignore[assignment]
 
 
-def _label(route: tuple[object, ...]) -> str:
-    return str(route[1]).strip("'") if route else ""
-
-
 def _forwarded(operation: Callable[..., object]) -> Callable[..., object]:
     return lambda self, *operands: _seen(self).derive(operation, *operands)
 
 
-_OPERATORS = "getitem contains lt le gt ge add sub mul floordiv mod and or xor neg abs"
-for _name in _OPERATORS.split():
-    setattr(_StandIn, f"__{_name}__", _forwarded(getattr(operator, f"__{_name}__")))
+def _reflected(operation: Callable[..., object]) -> Callable[..., object]:
+    return lambda right, left: operation(left, right)
+
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor"
+for _name in f"getitem contains lt le gt ge neg pos invert abs {_ARITHMETIC}".split():
+    _operation = getattr(operator, f"__{_name}__")
+    setattr(_StandIn, f"__{_name}__", _forwarded(_operation))
+    if _name in _ARITHMETIC.split():
+        setattr(_StandIn, f"__r{_name}__", _forwarded(_reflected(_operation)))

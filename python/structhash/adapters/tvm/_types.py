@@ -15,7 +15,10 @@ from structhash._errors import UnreadableError
 from structhash.adapters.tvm import _hooks
 
 _core: Any = core
-_FFI_VERSION = (0, 1, 16)
+# The releases whose layouts, flags and rules of equality have been checked.
+_FFI_VERSIONS = ("0.1.14.post0", "0.1.14.post1", "0.1.15", "0.1.15.post1", "0.1.15.post2", "0.1.16")
+# What their native libraries report. That of 0.1.15.post1 already says 0.1.16.
+_LIBRARY_VERSIONS = ("0.1.14", "0.1.15", "0.1.16")
 _TVM_VERSION = "0.27."
 
 _KINDS = {1: "tree", 2: "var", 3: "dag", 4: "tree", 5: "singleton"}
@@ -59,7 +62,9 @@ class TypeSpec(NamedTuple):
     classes: list[type]
     helper: Callable[..., object] | None = None
     """Follows the type's hook, or makes its refusal."""
-    variant: "tuple[int, TypeSpec] | None" = None
+    pair_hook: Callable[..., object] | None = None
+    """For paths, runs the type's hook on two objects, if what it compares depends on both."""
+    variant: tuple[int, TypeSpec] | None = None
     """What to take instead if the first field holds an object of this type index."""
 
     @property
@@ -75,20 +80,30 @@ class TypeSpec(NamedTuple):
 def library() -> tuple[int, int, int, type, type]:
     """Return the functions and classes that reading needs, if we know how they are laid out."""
     lib: Any = tvm_ffi.LIB
-    version = (ctypes.c_uint32 * 3)()
-    lib.TVMFFIGetVersion(version)
-    handle_size = core.CObject.__basicsize__ - object.__basicsize__
-    if tuple(version) != _FFI_VERSION or handle_size != 8 or sys.byteorder != "little":
-        found, known = (".".join(map(str, numbers)) for numbers in (version, _FFI_VERSION))
+    numbers = (ctypes.c_uint32 * 3)()
+    lib.TVMFFIGetVersion(numbers)
+    native = ".".join(map(str, numbers))
+    if tvm_ffi.__version__ not in _FFI_VERSIONS or native not in _LIBRARY_VERSIONS:
         raise ImportError(
-            f"structhash does not know the ABI of this build of tvm-ffi {found}; "
-            f"install apache-tvm-ffi=={known}"
+            "structhash has not been checked against the memory layout of tvm-ffi "
+            f"{tvm_ffi.__version__} (native library {native}); run: "
+            f"pip install 'apache-tvm-ffi>={_FFI_VERSIONS[0]},<={_FFI_VERSIONS[-1]}'"
+        )
+    if core.CObject.__basicsize__ - object.__basicsize__ != 8 or sys.byteorder != "little":
+        raise ImportError(
+            "structhash reads tvm-ffi's objects only on 64-bit little-endian machines"
         )
     describe, retain, release = (
         ctypes.cast(function, ctypes.c_void_p).value or 0
         for function in (lib.TVMFFIGetTypeInfo, lib.TVMFFIObjectIncRef, lib.TVMFFIObjectDecRef)
     )
     return describe, retain, release, core.CObject, tvm_ffi.List
+
+
+def converts_itself(cls: type) -> bool:
+    """Return whether TVM takes a subclass of list, tuple or dict for more than its items."""
+    protocols = ("__tvm_ffi_object__", "__dlpack__")
+    return issubclass(cls, _core.PyNativeObject) or any(hasattr(cls, name) for name in protocols)
 
 
 def plan_for_class(cls: type) -> tuple[str, object] | None:
@@ -162,16 +177,30 @@ def _storage(size: int, static_index: int, metadata: str) -> str:
 
 def _hooked(spec: TypeSpec, key: str, hook: Any, example: object) -> TypeSpec:
     if key not in _BUILT_IN_HOOKS:
-        _hooks.require_traceable(type(example), key)
+        users = _hooks.Hook(_definition(hook, type(example)), key)
         slots, declared = [Slot("<hook>", "<hook>")], spec.compared + spec.ignored
-        return spec._replace(compared=slots, ignored=declared, helper=_hooks.follow)
+        return spec._replace(
+            compared=slots, ignored=declared, helper=users.follow, pair_hook=users.compare
+        )
     _require_known_hook(key, hook, example)
     ordered = _reordered(spec, _BUILT_IN_HOOKS[key])
+    if key == "ir.IRModule":  # It defines only the names that both modules have.
+        return ordered._replace(pair_hook=functools.partial(_hooks.callbacks, hook))
     if key != "relax.expr.VarBinding":
         return ordered
     # A local function may call itself, so its variable comes first.
     function = _core._object_type_key_to_index("relax.expr.Function")
     return ordered._replace(variant=(function, _reordered(spec, _FUNCTION_BINDING)))
+
+
+def _definition(hook: Any, cls: type) -> object:
+    """What the class that first registered a hook wrote. Its subclasses hold only TVM's wrapper."""
+    for base in reversed(cls.__mro__):
+        if info := vars(base).get("__tvm_ffi_type_info__"):
+            registered = _core._lookup_type_attr(info.type_index, "__s_equal__")
+            if isinstance(registered, core.CObject) and registered.same_as(hook):
+                return vars(base).get("__s_equal__")
+    return None
 
 
 def _reordered(spec: TypeSpec, order: str) -> TypeSpec:
@@ -184,19 +213,13 @@ def _reordered(spec: TypeSpec, order: str) -> TypeSpec:
 
 def _require_known_hook(key: str, hook: Any, example: object) -> None:
     """Check a hook of TVM's against our table, as far as that can be seen from outside."""
-    calls: dict[str, None] = {}
-
-    def record(_left: object, _right: object, region: int, label: str) -> bool:
-        calls["*" * region + label] = None
-        return True
-
+    calls, accepts = _hooks.callbacks(hook, example, example)
+    order = " ".join(dict.fromkeys("*" * region + label for *_, region, label in calls))
     version = str(getattr(sys.modules.get("tvm"), "__version__", "of an unknown version"))
     expected = _BUILT_IN_HOOKS[key].replace("global_var_map_", "functions")
     known = {expected, expected.replace("*functions ", "")}  # An empty module has no names.
     known |= {_FUNCTION_BINDING} if key == "relax.expr.VarBinding" else set()
-    if not (version.startswith(_TVM_VERSION) and hook(example, example, record)) or (
-        " ".join(calls) not in known
-    ):
+    if not (version.startswith(_TVM_VERSION) and accepts and order in known):
         raise UnreadableError(
             f"cannot follow the __s_equal__ hook of {key} in TVM {version}; "
             f"install apache-tvm=={_TVM_VERSION}*"

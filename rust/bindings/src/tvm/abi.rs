@@ -1,4 +1,4 @@
-//! tvm-ffi's values and objects, as its release 0.1.16 lays them out.
+//! tvm-ffi's values and objects, as the releases that the Python side accepts lay them out.
 
 use std::ffi::c_void;
 
@@ -153,6 +153,15 @@ impl Any {
                 _ => None,
             }
         }
+    }
+
+    /// Whether it is a built-in object with no structure to compare, such as a function.
+    pub unsafe fn is_opaque(self) -> bool {
+        use index::*;
+        let is_readable = matches!(self.index, SHAPE | TENSOR | ARRAY | MAP | LIST | DICT);
+        // SAFETY: the caller promises that it is alive.
+        let has_content = unsafe { self.content() }.is_some();
+        (FIRST_OBJECT..FIRST_DECLARED).contains(&self.index) && !is_readable && !has_content
     }
 
     /// A tensor's dtype, as its code, bits and lanes, and its shape.

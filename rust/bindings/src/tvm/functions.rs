@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use structhash::{Options, Path};
 
 use super::library::{Held, Library};
-use super::{Free, Reading, Tensors, import, in_step};
+use super::{Free, Reading, Tensors, access_paths, import, in_step};
 use crate::state::{self, GilCell, Owned};
 
 type Any<'py> = Bound<'py, PyAny>;
@@ -19,12 +19,12 @@ pub struct Sealed {
 
 impl Sealed {
     #[inline]
-    pub(super) fn read(value: &Any<'_>, reading: Reading<'_>) -> PyResult<Self> {
+    pub(super) fn read(value: &Any<'_>, reading: Reading) -> PyResult<Self> {
         Self::new(value.py(), Library::get(value.py())?.convert(value)?, reading)
     }
 
     #[inline]
-    fn new(py: Python<'_>, root: Held, reading: Reading<'_>) -> PyResult<Self> {
+    fn new(py: Python<'_>, root: Held, reading: Reading) -> PyResult<Self> {
         let mut free = Free::new();
         match import(py, &root, reading, &mut free) {
             Ok(term) => Ok(Self { term: Owned::new(term), _free: free, root }),
@@ -63,12 +63,37 @@ pub fn tvm_equal(
 pub fn are_equal(lhs: &Any<'_>, rhs: &Any<'_>, options: Options) -> PyResult<bool> {
     let reading = Reading::sealed(options.map_free_vars, options.skip_tensor_content);
     let (py, library) = (lhs.py(), Library::get(lhs.py())?);
-    let roots = [library.convert(lhs)?, library.convert(rhs)?];
-    if let Some(verdict) = in_step::are_equal(py, &roots, reading)? {
+    are_equal_values(py, &[library.convert(lhs)?, library.convert(rhs)?], reading)
+}
+
+#[inline]
+pub(super) fn are_equal_values(
+    py: Python<'_>,
+    roots: &[Held; 2],
+    reading: Reading,
+) -> PyResult<bool> {
+    if let Some(verdict) = in_step::are_equal(py, roots, reading)? {
         return Ok(verdict);
     }
-    let [left, right] = roots;
+    let [left, right] = roots.clone();
     Sealed::new(py, left, reading)?.equals(py, &Sealed::new(py, right, reading)?)
+}
+
+/// Return TVM's path to the first difference in each value, or `None` if they are equal.
+#[pyfunction]
+pub fn tvm_mismatch<'py>(
+    lhs: &Any<'py>,
+    rhs: &Any<'py>,
+    #[pyo3(from_py_with = truth)] map_free_vars: bool,
+    #[pyo3(from_py_with = truth)] skip_tensor_content: bool,
+) -> PyResult<Option<[Any<'py>; 2]>> {
+    let reading = Reading::sealed(map_free_vars, skip_tensor_content);
+    let (py, library) = (lhs.py(), Library::get(lhs.py())?);
+    let roots = [library.convert(lhs)?, library.convert(rhs)?];
+    if are_equal_values(py, &roots, reading)? {
+        return Ok(None);
+    }
+    access_paths::locate(py, &roots, reading).map(Some)
 }
 
 /// Return an unsigned 64-bit hash, which covers tensor content unless that is skipped.
@@ -84,7 +109,7 @@ pub fn tvm_hash(
 
 /// TVM takes an integer for a flag, too.
 #[inline]
-pub fn truth(flag: &Any<'_>) -> PyResult<bool> {
+fn truth(flag: &Any<'_>) -> PyResult<bool> {
     flag.extract().or_else(|_| Ok(flag.extract::<i64>()? != 0))
 }
 

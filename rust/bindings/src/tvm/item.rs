@@ -8,10 +8,8 @@ pub const FREE: i32 = -1;
 pub const TIE: i32 = -2;
 /// An object that is a map's key, which is not known to be numbered until the walk gets there.
 pub const KEY: i32 = -4;
-/// These hold a range of `Buffers::listed`.
+/// This holds a range of `Buffers::listed`.
 pub const TUPLE: i32 = -5;
-pub const ITEM_CHAIN: i32 = -6;
-pub const ENTRY_CHAIN: i32 = -7;
 /// An ignored field of a snapshot, which a filter must not take for an empty one.
 pub const UNREAD: i32 = -8;
 
@@ -46,11 +44,6 @@ impl Item {
     #[inline(always)]
     pub fn value(self) -> Any {
         Any { index: self.index(), small_len: u32::from((self.head >> 32) as u8), bits: self.bits }
-    }
-
-    /// The same but for so many of the items that it lists.
-    pub fn skip(self, count: usize) -> Self {
-        Self { bits: self.bits + ((count as u64) << 32), ..self }
     }
 
     /// The address of an object, unless it has one reference and so cannot be met again.

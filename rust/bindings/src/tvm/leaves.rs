@@ -62,13 +62,23 @@ impl Graph<'_, '_> {
                     let address = self.with_arena(|arena| arena.int(value.bits as i64));
                     self.sequence(schemas.pointer, value, [Ok(unstable), address])?
                 }
-                _ if !self.is_careful => return Err(Stop::Careless),
-                index::FIRST_OBJECT.. => {
-                    return Err(unreadable(self.py, &Library::type_of(value).key.to_text()));
-                }
-                other => return Err(unreadable(self.py, &format!("value of type index {other}"))),
+                _ => return Err(self.refuse_opaque(value)),
             }
         })
+    }
+
+    #[cold]
+    pub fn refuse_opaque(&self, value: Any) -> Stop {
+        if !self.is_careful {
+            return Stop::Careless;
+        }
+        let what = match value.index {
+            // SAFETY: it is a live object.
+            index::FIRST_OBJECT.. => unsafe { Library::type_of(value) }.key.to_text(),
+            other => format!("value of type index {other}"),
+        };
+        let error = python_half(self.py).and_then(|half| half.call_method1("refusal", (what,)));
+        error.map_or_else(|error| error, PyErr::from_value).into()
     }
 
     #[inline(always)]
@@ -270,9 +280,4 @@ fn is_contiguous(tensor: &DlTensor, shape: &[i64]) -> bool {
         (size == 1 || stride == count).then(|| count.saturating_mul(size))
     };
     axes.try_fold(1, step).is_some()
-}
-
-fn unreadable(py: Python<'_>, what: &str) -> Stop {
-    let error = python_half(py).and_then(|half| half.call_method1("refusal", (what,)));
-    error.map_or_else(|error| error, PyErr::from_value).into()
 }

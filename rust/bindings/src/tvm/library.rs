@@ -123,6 +123,8 @@ pub struct Library {
     release: Count,
     object_class: Py<PyAny>,
     list_class: Py<PyAny>,
+    /// Says whether a class of list, tuple or dict has a conversion of its own.
+    pub converts_itself: Py<PyAny>,
 }
 
 static LIBRARY: PyOnceLock<Library> = PyOnceLock::new();
@@ -143,15 +145,17 @@ impl Library {
     #[inline]
     pub fn get(py: Python<'_>) -> PyResult<&'static Self> {
         LIBRARY.get_or_try_init(py, || {
+            let half = python_half(py)?;
             let (describe, retain, release, object_class, list_class): (usize, usize, usize, _, _) =
-                python_half(py)?.call_method0("library")?.extract()?;
+                half.call_method0("library")?.extract()?;
+            let converts_itself = half.getattr("converts_itself")?.unbind();
             // SAFETY: these are the addresses of functions with these signatures.
             let (describe, [retain, release]) = unsafe {
                 use std::mem::transmute;
                 let counts = transmute::<[usize; 2], [Count; 2]>([retain, release]);
                 (transmute::<usize, Describe>(describe), counts)
             };
-            Ok(Self { describe, retain, release, object_class, list_class })
+            Ok(Self { describe, retain, release, object_class, list_class, converts_itself })
         })
     }
 
@@ -176,18 +180,24 @@ impl Library {
         Ok((list, slot))
     }
 
-    /// A Python value as TVM's own functions would take it.
+    /// TVM's conversion, for a value that holds no Python container.
+    pub fn convert_flat(&self, value: &Bound<'_, PyAny>) -> PyResult<Held> {
+        let (_list, slot) = self.in_list(value)?;
+        // SAFETY: the slot is read while its list lives.
+        Ok(unsafe { Held::new(slot.read()) })
+    }
+
+    /// The object that a Python value wraps, if it is a `CObject`.
     #[inline]
-    pub fn convert(&self, value: &Bound<'_, PyAny>) -> PyResult<Held> {
-        // SAFETY: a handle is read from a `CObject`, and a slot while its list lives.
+    pub fn object_of(&self, value: &Bound<'_, PyAny>) -> PyResult<Option<Held>> {
+        // SAFETY: a handle is read from a `CObject`, which keeps its object alive.
         unsafe {
             if ffi::PyObject_TypeCheck(value.as_ptr(), self.object_class.as_ptr().cast()) == 0 {
-                let (_list, slot) = self.in_list(value)?;
-                return Ok(Held::new(slot.read()));
+                return Ok(None);
             }
             match handle(value) {
                 0 => Err(PyValueError::new_err("a TVM object is uninitialised or was moved")),
-                address => Ok(Held::new(Any::object(address))),
+                address => Ok(Some(Held::new(Any::object(address)))),
             }
         }
     }

@@ -3,20 +3,16 @@
 //! The core's own maps will not do: TVM's keys are not structural, and the order in which the values
 //! are read decides the variables' numbers.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-
 use pyo3::exceptions::PyTypeError;
 use smallvec::SmallVec;
+use structhash::Error;
 
 use super::abi::{Any, index};
 use super::item::{Item, KEY};
-use super::plan::{KeyRule, Region};
+use super::plan::{KeyRule, Kind, Plan, Region};
 use super::source::{Graph, Stop};
 
-/// For each set of keys, where they stood in the first map that had them. TVM reports the first
-/// difference in the left map's order, and any order will do that both sides share.
-pub type StoredOrders = RefCell<BTreeMap<Vec<Rank>, Vec<usize>>>;
+type Entries = SmallVec<[Any; 2], 4>;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
@@ -34,63 +30,91 @@ impl Graph<'_, '_> {
         region: Region,
         children: &mut Vec<Item>,
     ) -> Result<(), Stop> {
-        // Each has its rank, its position and its turn.
-        let mut entries = SmallVec::<_, 4>::new();
-        // Ranking a key can run Python code, so the entries are taken first.
         // SAFETY: it is a live map.
-        let pairs: SmallVec<[Any; 2], 4> = unsafe { map.entries() }.collect();
-        for &value in pairs.iter().flatten().filter(|_| self.is_careful) {
-            self.buffers.held.push(self.hold(value));
-        }
-        for (position, &[key, _]) in pairs.iter().enumerate() {
-            entries.push((self.rank(key)?, position, position));
-        }
-        entries.sort_unstable();
-        if let Some(orders) = self.reading.for_paths {
-            let (keys, positions) = entries.iter().map(|(rank, at, _)| (rank.clone(), *at)).unzip();
-            let mut orders = orders.borrow_mut();
-            let turns = orders.entry(keys).or_insert(positions);
-            entries.iter_mut().zip(turns).for_each(|(entry, turn)| entry.2 = *turn);
-            entries.sort_unstable_by_key(|&(_, _, turn)| turn);
-        }
-        for (rank, position, _) in entries {
-            let [key, value] = pairs[position];
+        children.try_reserve(2 * unsafe { map.entries() }.len()).map_err(Error::from)?;
+        self.in_order(map, |rank, [key, value]| {
             let is_by_value = matches!(rank, Rank::Scalar(..) | Rank::Described(_));
             let key = if is_by_value { key } else { Any::new(KEY, key.bits) };
             children.extend([Item::new(key, region), Item::new(value, region)]);
+        })
+    }
+
+    pub fn sorted_entries(&mut self, map: Any) -> Result<Entries, Stop> {
+        let mut entries = Entries::new();
+        self.in_order(map, |_, entry| entries.push(entry))?;
+        Ok(entries)
+    }
+
+    /// A map's entries as they are stored. They stay alive, whatever then happens to the map.
+    #[inline]
+    pub fn entries(&mut self, map: Any) -> Entries {
+        // SAFETY: it is a live map.
+        let entries: Entries = unsafe { map.entries() }.collect();
+        self.keep(entries.iter().flatten().copied());
+        entries
+    }
+
+    #[inline]
+    fn in_order(&mut self, map: Any, mut visit: impl FnMut(Rank, [Any; 2])) -> Result<(), Stop> {
+        // Ranking a key can run Python code, so the entries are taken first.
+        let (entries, mut ranks) = (self.entries(map), SmallVec::<_, 4>::new());
+        for (position, &[key, _]) in entries.iter().enumerate() {
+            ranks.push((self.rank(key)?, position));
         }
+        ranks.sort_unstable();
+        ranks.into_iter().for_each(|(rank, position)| visit(rank, entries[position]));
         Ok(())
     }
 
     fn rank(&mut self, key: Any) -> Result<Rank, Stop> {
-        // SAFETY: the key is alive.
-        Ok(match unsafe { key.content() } {
-            Some((index, bytes)) => Rank::Scalar(index, SmallVec::from(bytes)),
-            None if key.is_object() => self.rank_object(key)?,
-            None => Rank::Scalar(key.index, SmallVec::from(&key.bits.to_be_bytes())),
-        })
+        if let Some(rank) = self.rank_by_value(key)? {
+            return Ok(rank);
+        }
+        if let Some(number) = self.number_of(key) {
+            return Ok(Rank::Numbered(number));
+        }
+        if self.gets_number(key) {
+            if !self.is_careful {
+                return Err(Stop::Careless);
+            }
+            self.buffers.early_keys.add(key.bits);
+        }
+        Ok(Rank::Identity(self.description(key)?, key.bits))
     }
 
-    fn rank_object(&mut self, key: Any) -> Result<Rank, Stop> {
-        if key.index >= index::FIRST_DECLARED {
-            let plan = self.plan(key)?;
-            match plan.key_rule {
-                KeyRule::Identity => {}
-                KeyRule::Fields => return Ok(Rank::Described(self.description(key)?)),
-                KeyRule::Unknown => {
-                    return Err(PyTypeError::new_err(format!(
-                        "cannot read a map whose key is a {}, as its __any_equal__ may check \
-                         anything; use a plain value as the key",
-                        plan.type_key
-                    ))
-                    .into());
-                }
-            }
+    /// What two keys share just when a map takes them for the same.
+    pub fn lookup_key(&self, key: Any) -> Result<Rank, Stop> {
+        Ok(self.rank_by_value(key)?.unwrap_or(Rank::Identity(String::new(), key.bits)))
+    }
+
+    /// `None` for a key that a map finds by its address.
+    fn rank_by_value(&self, key: Any) -> Result<Option<Rank>, Stop> {
+        // SAFETY: the key is alive.
+        if let Some((index, bytes)) = unsafe { key.content() } {
+            return Ok(Some(Rank::Scalar(index, SmallVec::from(bytes))));
         }
-        Ok(match self.number_of(key) {
-            Some(number) => Rank::Numbered(number),
-            None => Rank::Identity(self.description(key)?, key.bits),
-        })
+        if !key.is_object() {
+            return Ok(Some(Rank::Scalar(key.index, SmallVec::from(&key.bits.to_be_bytes()))));
+        }
+        if key.index < index::FIRST_DECLARED {
+            return Ok(None);
+        }
+        let plan = self.plan(key)?;
+        match plan.key_rule {
+            KeyRule::Identity => Ok(None),
+            KeyRule::Fields => Ok(Some(Rank::Described(self.description(key)?))),
+            KeyRule::Unknown => Err(PyTypeError::new_err(format!(
+                "cannot read a map whose key is a {}, as its __any_equal__ may check anything; \
+                 use a plain value as the key",
+                plan.type_key
+            ))
+            .into()),
+        }
+    }
+
+    /// Whether a value, whose plan has been made if it has one, is a variable or dag node.
+    pub fn gets_number(&self, value: Any) -> bool {
+        Plan::known(self.py, value).is_some_and(|plan| matches!(plan.kind, Kind::Var | Kind::Dag))
     }
 
     /// The number of a variable or dag node that has been met.

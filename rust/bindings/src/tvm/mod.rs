@@ -1,6 +1,10 @@
 //! Reads TVM's objects into the arena, through tvm-ffi's C ABI and reflection.
 
 mod abi;
+mod access_paths;
+mod chains;
+mod convert;
+mod early_keys;
 mod functions;
 mod in_step;
 mod item;
@@ -20,9 +24,9 @@ use hashbrown::HashMap;
 use pyo3::prelude::*;
 use structhash::{Failure, FilterId, Identity, Importer, Options, Path, Term};
 
-pub use functions::{TvmKey, are_equal, tvm_equal, tvm_hash};
+pub use functions::{TvmKey, are_equal, tvm_equal, tvm_hash, tvm_mismatch};
 pub use library::Held;
-pub use paths::{plain_mismatch, tvm_extent, tvm_trail};
+pub use paths::{plain_mismatch, tvm_extent};
 
 use crate::errors::ReadError;
 use crate::read::Purpose;
@@ -60,7 +64,7 @@ enum Tensors {
 }
 
 #[derive(Clone, Copy)]
-struct Reading<'a> {
+struct Reading {
     context: Context,
     /// The region that the root is in.
     region: Region,
@@ -70,11 +74,9 @@ struct Reading<'a> {
     is_shown: bool,
     /// Whether a filter may be applied later.
     marks_unread: bool,
-    /// With this, containers become chains and maps keep their order, as TVM's paths need.
-    for_paths: Option<&'a maps::StoredOrders>,
 }
 
-impl Reading<'_> {
+impl Reading {
     /// For the functions with TVM's signatures.
     #[inline]
     fn sealed(map_free_vars: bool, skip_tensor_content: bool) -> Self {
@@ -85,7 +87,6 @@ impl Reading<'_> {
             filter: None,
             is_shown: false,
             marks_unread: false,
-            for_paths: None,
         }
     }
 }
@@ -114,7 +115,7 @@ fn clear_table<T>(table: &mut HashMap<u64, T>) {
 fn import(
     py: Python<'_>,
     root: &Held,
-    reading: Reading<'_>,
+    reading: Reading,
     free: &mut Free,
 ) -> Result<Term, ReadError> {
     let (schemas, mut spare) = (Schemas::get(py)?, SPARE.get(py).take().unwrap_or_default());

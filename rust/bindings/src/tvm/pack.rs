@@ -59,6 +59,7 @@ pub struct Packer {
 impl Packer {
     pub fn pack(&mut self, graph: &mut Graph<'_, '_>, root: Item) -> Result<Term, Stop> {
         let packed = self.write(graph, root).and_then(|()| {
+            self.open.words.try_reserve(self.definitions.words.len()).map_err(Error::from)?;
             self.open.words.append(&mut self.definitions.words);
             self.open.terms.append(&mut self.definitions.terms);
             Ok(self.open.cut(Place::default(), graph)?)
@@ -71,6 +72,8 @@ impl Packer {
         let mut next = Some(root);
         loop {
             while let Some(item) = next.take() {
+                self.open.make_room()?;
+                self.frames.try_reserve(1).map_err(Error::from)?;
                 if item.index() >= index::FIRST_DECLARED {
                     next = self.record(graph, item)?;
                 } else if item.index() == index::ARRAY && !graph.is_careful {
@@ -98,6 +101,7 @@ impl Packer {
             };
             if next.is_none() {
                 let (start, shared, number) = (frame.start, frame.shared, frame.number);
+                graph.close(frame.owner);
                 self.frames.pop();
                 self.finish(graph, start, shared, number)?;
             }
@@ -126,6 +130,8 @@ impl Packer {
         start: Place,
     ) -> Result<Option<usize>, Stop> {
         let Some(address) = address else { return Ok(Some(NOT_SHARED)) };
+        self.addresses.try_reserve(1).map_err(Error::from)?;
+        self.shared.try_reserve(1).map_err(Error::from)?;
         match self.addresses.entry(address) {
             Entry::Occupied(entry) => {
                 let Some(part) = &self.shared[*entry.get()] else {
@@ -254,6 +260,7 @@ impl Packer {
             self.open.term(CUT, term);
         }
         if shared != NOT_SHARED {
+            self.saved.make_room()?;
             let first = self.saved.end();
             self.saved.copy(&self.open, &(start..self.open.end()), graph);
             self.shared[shared] = Some(first..self.saved.end());
@@ -266,6 +273,7 @@ impl Packer {
         if number >= 1 << 30 {
             return Err(Error::Limit("a TVM value has fewer than 2^30 variables").into());
         }
+        self.definitions.make_room()?;
         self.definitions.words.extend_from_slice(&self.open.words[start.word..]);
         if start.term < self.open.terms.len() {
             self.definitions.terms.extend(self.open.terms.drain(start.term..));

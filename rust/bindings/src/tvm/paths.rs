@@ -1,15 +1,13 @@
 //! Where two TVM values differ, in terms of TVM's objects rather than of their translation.
 
 use hashbrown::HashMap;
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use structhash::{Difference, Mismatch, Options, Path, PathStep, SchemaId, Term, Value};
+use structhash::{Difference, Mismatch, Path, PathStep, SchemaId, Term, Value};
 
 use super::Reading;
-use super::functions::{Sealed, truth};
-use super::plan::{IDENTITY, NUMBER};
+use super::functions::Sealed;
+use super::plan::{IDENTITY, NAME, NUMBER};
 use super::schemas::{LONE, Schemas};
-use crate::export::Exporter;
 use crate::state::{self, Owned};
 
 type Any<'py> = Bound<'py, PyAny>;
@@ -35,7 +33,7 @@ fn schema_of(py: Python<'_>, term: &Term) -> Option<SchemaId> {
 pub fn plain_mismatch(py: Python<'_>, mut found: Mismatch) -> Mismatch {
     let Some(schemas) = Schemas::if_defined(py) else { return found };
     let inside = |(step, [parent, _]): (&PathStep, &[Term; 2])| match schema_of(py, parent)? {
-        _ if is_field(step, "<name>") => Some(Difference::Identity),
+        _ if is_field(step, NAME) => Some(Difference::Identity),
         _ if is_field(step, NUMBER) => Some(Difference::Binding),
         _ if is_field(step, IDENTITY) && found.difference == Difference::Sharing => {
             Some(Difference::Binding)
@@ -56,54 +54,6 @@ pub fn plain_mismatch(py: Python<'_>, mut found: Mismatch) -> Mismatch {
     }
     found.path.0.retain(|step| !is_field(step, LONE));
     found
-}
-
-/// The way to the first difference, or `None`: each step with the two values that it starts from,
-/// and then `None` with the two that differ. A link of a chain is shown as a tuple of its key.
-#[pyfunction]
-pub fn tvm_trail<'py>(
-    lhs: &Any<'py>,
-    rhs: &Any<'py>,
-    #[pyo3(from_py_with = truth)] map_free_vars: bool,
-    #[pyo3(from_py_with = truth)] skip_tensor_content: bool,
-) -> PyResult<Option<Vec<(Any<'py>, Any<'py>, Any<'py>)>>> {
-    let (py, sealed) = (lhs.py(), Reading::sealed(map_free_vars, skip_tensor_content));
-    let orders = Default::default();
-    let reading = Reading { is_shown: true, for_paths: Some(&orders), ..sealed };
-    let (left, right) = (Sealed::read(lhs, reading)?, Sealed::read(rhs, reading)?);
-    let found = state::ask_or_discard(
-        py,
-        |arena| arena.first_mismatch(&left.term, &right.term, Options::EXACT),
-        |found, arena| found.into_iter().for_each(|found| found.release(arena)),
-    )?;
-    let Some(found) = found else { return Ok(None) };
-    let Mismatch { path, left, right, ancestors, .. } = plain_mismatch(py, found);
-    let pairs: Vec<_> =
-        ancestors.into_iter().chain([[left, right]]).map(|pair| pair.map(Owned::new)).collect();
-
-    let (schemas, mut exporter) = (Schemas::get(py)?, Exporter::new(py));
-    let mut show = |term: Owned| match schema_of(py, &term) {
-        Some(schema) if schema == schemas.entry_link => {
-            let key = state::with_arena(py, |arena| arena.select(&term, |link| link.child(0)));
-            (exporter.export(Owned::new(key))?,).into_bound_py_any(py)
-        }
-        Some(schema) if schema == schemas.item_link || schema == SchemaId::TUPLE => {
-            (py.None(),).into_bound_py_any(py)
-        }
-        _ => exporter.export(term),
-    };
-    let steps = path.0.into_iter().map(Some).chain([None]);
-    let trail = steps.zip(pairs).map(|(step, [left, right])| {
-        let step = match step {
-            Some(PathStep::Field(name)) => name.into_bound_py_any(py),
-            Some(PathStep::Item(at) | PathStep::Key(at) | PathStep::Entry { position: at, .. }) => {
-                at.into_bound_py_any(py)
-            }
-            None => Ok(py.None().into_bound(py)),
-        };
-        Ok((step?, show(left)?, show(right)?))
-    });
-    trail.collect::<PyResult<_>>().map(Some)
 }
 
 /// The depth of a value, and its size with all sharing unfolded.

@@ -15,6 +15,8 @@ use crate::state::{self, GilCell};
 /// The names of the two fields that a variable or dag node gains.
 pub const NUMBER: &str = "<number>";
 pub const IDENTITY: &str = "<identity>";
+/// The field that stands for an object that TVM compares by address, such as an operator.
+pub const NAME: &str = "<name>";
 
 /// What becomes of a variable that is met for the first time. A field's region holds all through it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,6 +88,8 @@ pub struct Plan {
     /// One for each field of the schema, where the compared ones come first.
     pub slots: Vec<Slot>,
     pub compared: usize,
+    /// What TVM's paths call each compared slot, if they enter it.
+    pub names: Vec<Option<String>>,
     /// 30 bits that no other plan has, and that are the same in every process.
     pub code: u32,
     /// For a tree node of just one 4-byte scalar, such as a primitive type, its offset.
@@ -96,6 +100,8 @@ pub struct Plan {
     pub type_key: String,
     /// The function that follows the type's hook, or that makes its refusal.
     pub helper: Object,
+    /// Runs the type's hook on two objects, if what it compares depends on both.
+    pub pair_hook: Option<Object>,
 }
 
 /// The Python side's `TypeSpec`.
@@ -110,6 +116,7 @@ struct TypeSpec<'py> {
     key_rule: String,
     classes: Vec<Bound<'py, PyAny>>,
     helper: Bound<'py, PyAny>,
+    pair_hook: Option<Bound<'py, PyAny>>,
 }
 
 /// By type index. Like TVM's types, plans are never freed.
@@ -188,6 +195,7 @@ impl Plan {
             code: spec.code,
             flat,
             compared: spec.compared.len(),
+            names: spec.compared.iter().map(|(name, ..)| reflected_name(name)).collect(),
             variant: spec.variant.map(variant).transpose()?,
             key_rule: match spec.key_rule.as_str() {
                 "identity" => KeyRule::Identity,
@@ -196,11 +204,22 @@ impl Plan {
             },
             type_key: spec.name,
             helper: (&spec.helper).into(),
+            pair_hook: spec.pair_hook.as_ref().map(Object::from),
         })))
     }
 }
 
+/// Ours are in angle brackets, and a prime marks a field that repeats a base class's name.
+fn reflected_name(name: &str) -> Option<String> {
+    (!name.starts_with('<')).then(|| name.trim_end_matches('\'').to_owned())
+}
+
 impl Slot {
+    /// Whether its value is in the object, rather than something that we add.
+    pub fn is_field(self) -> bool {
+        !matches!(self.storage, Storage::Number | Storage::Identity | Storage::Hook)
+    }
+
     /// Asks for the memory of the object in this slot, if it is one for objects.
     ///
     /// # Safety

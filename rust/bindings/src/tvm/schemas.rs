@@ -4,6 +4,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use structhash::{Field, Form, Kind, Schema, SchemaId};
 
+use super::plan::{IDENTITY, NAME};
 use crate::state;
 
 /// The one field of [`Schemas::lone`].
@@ -26,9 +27,8 @@ pub struct Schemas {
     pub lone: SchemaId,
     /// Ties a variable or dag node to its occurrences in the other TVM objects of a Python value.
     pub tie: SchemaId,
-    /// For paths, a container is a chain of these, so that its items come before its length.
-    pub item_link: SchemaId,
-    pub entry_link: SchemaId,
+    /// A map's key that is read by its address, with its tie.
+    pub tied_key: SchemaId,
 }
 
 static SCHEMAS: PyOnceLock<Schemas> = PyOnceLock::new();
@@ -63,8 +63,7 @@ impl Schemas {
             free: record("TVM", &[], Kind::Var)?,
             lone: record("TVM", &[LONE], Kind::Var)?,
             tie: record("TVM tie", &[], Kind::Dag)?,
-            item_link: record("TVM item", &["<item>", "<rest>"], Kind::Tree)?,
-            entry_link: record("TVM entry", &["<key>", "<value>", "<rest>"], Kind::Tree)?,
+            tied_key: record("TVM key", &[NAME, IDENTITY], Kind::Tree)?,
         })
     }
 

@@ -10,10 +10,11 @@
 use hashbrown::HashMap;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use structhash::{Arena, Identity, Opened, Peeked, SchemaId, Source, Term};
+use structhash::{Arena, Error, Identity, Opened, Peeked, SchemaId, Source, Term};
 
 use super::abi::{Any, index};
-use super::item::{ENTRY_CHAIN, FREE, ITEM_CHAIN, Item, KEY, TIE, TUPLE, UNREAD};
+use super::early_keys::EarlyKeys;
+use super::item::{FREE, Item, KEY, TIE, TUPLE, UNREAD};
 use super::library::{Held, Library};
 use super::plan::{Kind, Plan, Region, Slot, Storage};
 use super::schemas::Schemas;
@@ -41,6 +42,7 @@ pub struct Buffers {
     pub numbered: Vec<u64>,
     /// The inverse, as far as a map has needed it.
     pub numbers: HashMap<u64, usize>,
+    pub early_keys: EarlyKeys,
     listed: Vec<Item>,
     /// Keeps what was borrowed, or made by a getter or hook, alive until the read ends.
     pub held: Vec<Held>,
@@ -55,13 +57,16 @@ impl Buffers {
         if !self.numbers.is_empty() {
             self.numbers = HashMap::new();
         }
+        if !self.early_keys.is_empty() {
+            self.early_keys = EarlyKeys::default();
+        }
     }
 }
 
 pub struct Graph<'a, 'py> {
     pub py: Python<'py>,
     pub schemas: &'static Schemas,
-    pub reading: Reading<'a>,
+    pub reading: Reading,
     pub is_careful: bool,
     pub buffers: &'a mut Buffers,
     /// The free variables whose addresses a [`Context::Sealed`] term holds.
@@ -74,6 +79,16 @@ impl Graph<'_, '_> {
     pub fn hold(&self, value: Any) -> Held {
         // SAFETY: as above.
         unsafe { Held::new(value) }
+    }
+
+    /// Keeps values alive until the read ends, if Python code may run before then.
+    #[inline(always)]
+    pub fn keep(&mut self, values: impl IntoIterator<Item = Any>) {
+        if self.is_careful {
+            for value in values.into_iter().filter(|value| value.is_object()) {
+                self.buffers.held.push(self.hold(value));
+            }
+        }
     }
 
     /// Gives a node its TVM value, to show it, or to keep its address in use.
@@ -91,54 +106,30 @@ impl Graph<'_, '_> {
         }
     }
 
-    /// Moves the newest children aside, and returns an item that stands for them.
-    fn list(&mut self, index: i32, children: &mut Vec<Item>, start: usize) -> Item {
+    /// Moves the newest children aside, and returns an item that stands for a tuple of them.
+    fn list(&mut self, children: &mut Vec<Item>, start: usize) -> Item {
         let first = self.buffers.listed.len() as u64;
-        self.hold_if_careful(&children[start..]);
+        self.keep(children[start..].iter().map(|item| item.value()));
         self.buffers.listed.extend(children.drain(start..));
-        Item::new(Any::new(index, first << 32 | self.buffers.listed.len() as u64), Region::Use)
-    }
-
-    #[inline(always)]
-    fn hold_if_careful(&mut self, items: &[Item]) {
-        for item in items.iter().filter(|_| self.is_careful) {
-            let held = self.hold(match item.index() {
-                // SAFETY: this item holds a live object.
-                KEY => unsafe { Any::object(item.bits) },
-                _ => item.value(),
-            });
-            self.buffers.held.push(held);
-        }
+        Item::new(Any::new(TUPLE, first << 32 | self.buffers.listed.len() as u64), Region::Use)
     }
 
     fn open_listed(&mut self, item: Item, children: &mut Vec<Item>) -> Opened {
         let listed = &self.buffers.listed[(item.bits >> 32) as usize..item.bits as u32 as usize];
-        let (schema, width) = match item.index() {
-            TUPLE => (SchemaId::TUPLE, listed.len()),
-            _ if listed.is_empty() => return Opened::Built(self.with_arena(|arena| arena.none())),
-            ITEM_CHAIN => (self.schemas.item_link, 1),
-            _ => (self.schemas.entry_link, 2),
-        };
-        children.extend_from_slice(&listed[..width]);
-        children.extend((item.index() != TUPLE).then_some(item.skip(width)));
-        Opened::Node(schema, Identity::Fresh)
+        children.extend_from_slice(listed);
+        Opened::Node(SchemaId::TUPLE, Identity::Fresh)
     }
 
     #[inline(always)]
     fn open_container(&mut self, item: Item, children: &mut Vec<Item>) -> Result<SchemaId, Stop> {
-        let (value, start) = (item.value(), children.len());
-        let is_map = matches!(item.index(), index::MAP | index::DICT);
-        if is_map {
+        let value = item.value();
+        if matches!(item.index(), index::MAP | index::DICT) {
             self.push_entries(value, item.region(), children)?;
         } else {
             // SAFETY: it is a live array or list.
             let items = unsafe { value.items::<Any>() };
+            children.try_reserve(items.len()).map_err(Error::from)?;
             children.extend(items.iter().map(|&value| Item::new(value, item.region())));
-        }
-        if self.reading.for_paths.is_some() {
-            let chain = self.list(if is_map { ENTRY_CHAIN } else { ITEM_CHAIN }, children, start);
-            children.extend(is_map.then_some(Item::new(Any::default(), Region::Use)));
-            children.push(chain);
         }
         Ok(match item.index() {
             index::ARRAY => self.schemas.array,
@@ -195,26 +186,35 @@ impl Graph<'_, '_> {
     ) -> Result<Item, Stop> {
         let value = match slot.storage {
             Storage::Number => {
+                self.buffers.numbered.try_reserve(1).map_err(Error::from)?;
                 self.buffers.numbered.push(owner.bits);
+                self.buffers.early_keys.note_numbered(owner.bits);
                 Any::new(index::INT, self.buffers.numbered.len() as u64)
             }
             Storage::Identity => {
                 let is_free = plan.kind == Kind::Var && owner.region() == Region::Use;
                 return Ok(self.identity(owner, is_free, children));
             }
-            Storage::Getter(getter) => {
-                let mut value = Any::default();
-                // SAFETY: a getter takes its field's address, and gives a reference.
-                if unsafe { getter(owner.value().at(slot.offset as usize), &raw mut value) } != 0 {
-                    let message = format!("TVM could not read a field of {}", plan.type_key);
-                    return Err(PyTypeError::new_err(message).into());
-                }
-                self.buffers.held.push(Held(value));
-                value
-            }
-            _ => return self.follow_hook(owner, plan, region, children),
+            Storage::Hook => return self.follow_hook(owner, plan, region, children),
+            _ => self.field(owner.value(), plan, slot)?,
         };
         Ok(Item::new(value, region))
+    }
+
+    /// The value of a slot that [`Slot::is_field`].
+    pub fn field(&mut self, owner: Any, plan: &Plan, slot: Slot) -> Result<Any, Stop> {
+        let Storage::Getter(getter) = slot.storage else {
+            // SAFETY: the plan is that of the object's type.
+            return Ok(unsafe { slot.read(owner) }.expect("the slot is a field"));
+        };
+        let mut value = Any::default();
+        // SAFETY: a getter takes its field's address, and gives a reference.
+        if unsafe { getter(owner.at(slot.offset as usize), &raw mut value) } != 0 {
+            let message = format!("TVM could not read a field of {}", plan.type_key);
+            return Err(PyTypeError::new_err(message).into());
+        }
+        self.buffers.held.push(Held(value));
+        Ok(value)
     }
 
     #[inline]
@@ -229,7 +229,7 @@ impl Graph<'_, '_> {
             Context::Sealed | Context::Alone => item(index::NONE),
             Context::Nested { lone } if is_free && lone != owner.bits => {
                 children.extend([item(FREE), item(TIE)]);
-                self.list(TUPLE, children, children.len() - 2)
+                self.list(children, children.len() - 2)
             }
             Context::Nested { .. } => item(TIE),
         }
@@ -250,17 +250,16 @@ impl Graph<'_, '_> {
         let parts = plan.helper.bind(self.py).call1((object,))?;
         let (library, start) = (Library::get(self.py)?, children.len());
         for part in parts.try_iter()? {
-            let (value, kind, _label): (Bound<'_, PyAny>, u8, Bound<'_, PyAny>) =
-                part?.extract()?;
+            let (value, kind, _is_callback): (Bound<'_, PyAny>, u8, bool) = part?.extract()?;
             let value = library.convert(&value)?;
             children.push(Item::new(value.0, region.max(Region::new(kind))));
             self.buffers.held.push(value);
         }
-        Ok(self.list(TUPLE, children, start))
+        Ok(self.list(children, start))
     }
 
     #[cold]
-    fn refuse(&self, plan: &Plan) -> Stop {
+    pub fn refuse(&self, plan: &Plan) -> Stop {
         if !self.is_careful {
             return Stop::Careless;
         }
@@ -275,6 +274,29 @@ impl Graph<'_, '_> {
         Ok(self.attach(node, unsafe { Any::object(address) }))
     }
 
+    /// A key that has no number. Another TVM object of a Python value may have defined it.
+    fn unnumbered_key(&mut self, key: Any) -> Result<Term, Stop> {
+        let symbol = self.by_identity(key)?;
+        if !matches!(self.reading.context, Context::Nested { .. }) || !self.gets_number(key) {
+            return Ok(symbol);
+        }
+        let (schemas, tie) = (self.schemas, self.named(self.schemas.tie, key.bits, 1));
+        let tied = self.with_arena(|arena| match tie {
+            Ok(tie) => Ok(arena.build(schemas.tied_key, Identity::Fresh, [symbol, tie])?),
+            Err(error) => Err((arena.release(symbol), error).1),
+        })?;
+        Ok(self.attach(tied, key))
+    }
+
+    /// Is told of each object whose children have all been read.
+    #[inline(always)]
+    pub fn close(&mut self, item: Item) {
+        if !self.buffers.early_keys.is_empty() && item.value().is_object() {
+            let is_final = self.gets_number(item.value());
+            self.buffers.early_keys.close(item.bits, is_final);
+        }
+    }
+
     #[inline(never)]
     fn peek_rare(&mut self, item: Item) -> Result<Peeked<Option<&'static Plan>>, Stop> {
         Ok(Peeked::Built(match item.index() {
@@ -284,12 +306,12 @@ impl Graph<'_, '_> {
                 // SAFETY: this item holds a live object.
                 let key = unsafe { Any::object(item.bits) };
                 if self.number_of(key).is_none() {
-                    return Ok(Peeked::Built(self.by_identity(key)?));
+                    return Ok(Peeked::Built(self.unnumbered_key(key)?));
                 }
                 // The importer has its node, or finds a cycle.
                 return Ok(Peeked::Object(Some(item.bits as usize), None));
             }
-            TUPLE | ITEM_CHAIN | ENTRY_CHAIN => return Ok(Peeked::Object(None, None)),
+            TUPLE => return Ok(Peeked::Object(None, None)),
             UNREAD => {
                 self.with_arena(|arena| arena.build(SchemaId::OPAQUE, Identity::Fresh, []))?
             }
@@ -320,7 +342,9 @@ impl Source for Graph<'_, '_> {
                 None => return self.peek_rare(*item),
             },
         };
-        Ok(Peeked::Object(item.shared_address().map(|address| address as usize), plan))
+        let keys = &mut self.buffers.early_keys;
+        let remembered = |address| if keys.is_empty() { address } else { keys.meet(address) };
+        Ok(Peeked::Object(item.shared_address().map(remembered).map(|at| at as usize), plan))
     }
 
     #[inline(always)]
@@ -343,13 +367,14 @@ impl Source for Graph<'_, '_> {
             None if item.index() < 0 => return Ok(self.open_listed(*item, children)),
             None => self.open_container(*item, children)?,
         };
-        self.hold_if_careful(&children[start..]);
+        self.keep(children[start..].iter().map(|child| child.value()));
         children[start..].iter().take(8).for_each(|child| prefetch(child.bits as usize));
         Ok(Opened::Node(schema, Identity::Fresh))
     }
 
     #[inline(always)]
     fn built(&mut self, item: &Item, _: SchemaId, node: &Term) {
+        self.close(*item);
         if self.reading.is_shown && item.value().is_object() {
             let held = Attached::Tvm(self.hold(item.value()));
             state::with(self.py, |state| state.attach(node, held));

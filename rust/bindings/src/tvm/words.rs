@@ -43,6 +43,13 @@ impl Text {
         Place { word: self.words.len(), term: self.terms.len() }
     }
 
+    /// Grows ahead of the next value, so that running out of memory is an error and not an abort.
+    #[inline(always)]
+    pub fn make_room(&mut self) -> Result<(), Error> {
+        self.words.try_reserve(16 * LONGEST_PART)?;
+        Ok(self.terms.try_reserve(LONGEST_PART)?)
+    }
+
     #[inline(always)]
     pub fn head(&mut self, index: i32) {
         self.words.push((index as u32) << 2 | OTHER);
