@@ -224,18 +224,19 @@ pub fn ask_or_discard<T>(
     mut question: impl FnMut(&mut Arena) -> structhash::Result<T>,
     mut discard: impl FnMut(T, &mut Arena),
 ) -> PyResult<T> {
-    let mut work = TensorWork::default();
+    let (mut work, files) = (TensorWork::default(), crate::mapped_file::Watch::start());
     loop {
         let answer = signals::with_arena(py, |arena| arena.attempt(&mut work, &mut question));
         if let Err(structhash::Error::Interrupted) = answer {
             signals::handle_interrupt(py)?;
-        } else if !work.is_pending() {
+        } else if !work.is_pending() && files.is_clear() {
             return answer.map_err(crate::errors::from_core);
         }
         if let Ok(answer) = answer {
             with_arena(py, |arena| discard(answer, arena));
         }
         without_gil(py, |go_on| work.run_while(go_on))?;
+        files.require_clear()?;
     }
 }
 
