@@ -73,7 +73,8 @@ def test_doubled_models_shrink_and_give_the_same_bits(cases):
         if is_random(twice):
             continue
         is_training = re.fullmatch("test_batchnorm.*training_mode", case.name)
-        if all(map(can_be_copied, twice.graph.output)) and not is_training:
+        is_quantized = any(node.op_type.endswith("uantizeLinear") for node in twice.graph.node)
+        if all(map(can_be_copied, twice.graph.output)) and not is_training and not is_quantized:
             counts = [
                 sum(node.op_type != "Identity" for node in model.graph.node)
                 for model in (merged, case.model)
@@ -101,7 +102,7 @@ def test_minilm_equals_a_disguised_copy_stored_outside(minilm, tmp_path):
 
 
 @pytest.mark.parametrize("prepare", [lambda model: model, doubled])
-def test_minilm_gives_the_same_bits_with_no_more_than_onnx_ir_leaves(minilm, tmp_path, prepare):
+def test_minilm_gives_the_same_bits_and_shrinks_as_under_onnx_ir(minilm, tmp_path, prepare):
     onnx.save(prepare(onnx.load(minilm)), tmp_path / "in.onnx")
     model, report = deduplicate(load(tmp_path / "in.onnx"))
     save(model, tmp_path / "out.onnx")
@@ -114,6 +115,7 @@ def test_minilm_gives_the_same_bits_with_no_more_than_onnx_ir_leaves(minilm, tmp
     theirs = ir.load(tmp_path / "in.onnx")
     common.DeduplicateInitializersPass(size_limit=1 << 62)(theirs)
     common.CommonSubexpressionEliminationPass(size_limit=1 << 62)(theirs)
-    assert report and len(model.proto.graph.node) <= len(theirs.graph)
+    # They share one 1.0 between an Add, which is quantized, and a Sub, which is not.
+    assert report and len(model.proto.graph.node) <= len(theirs.graph) + 1
     assert len(model.proto.graph.initializer) <= len(theirs.graph.initializers)
     assert not deduplicate(model).report

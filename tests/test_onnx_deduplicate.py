@@ -83,8 +83,9 @@ def test_these_never_merge(model):
     assert merged(model, runs=False) == model
 
 
-def test_a_graph_that_a_caller_gives_may_be_random():
-    choice = "If(m) <then_branch: graph = @g, else_branch: graph = @g>"
+@pytest.mark.parametrize("stated", [": graph", ": int", ""])
+def test_a_graph_that_a_caller_gives_may_be_random(stated):
+    choice = f"If(m) <then_branch {stated} = @g, else_branch {stated} = @g>"
     function = f"function f <g> (m) => (q) {{ a = {choice} b = {choice} q = Sub(a, b) }}"
     model = twice("local.f(c)", functions=function)
     assert not deduplicate(model).report
@@ -330,34 +331,24 @@ def test_unloaded_or_missing_weights_never_merge(tmp_path):
     assert unloaded.SerializeToString() == path.read_bytes()
 
 
-def test_saving_again_leaves_one_data_file_and_spares_those_in_use(tmp_path):
+def test_saving_changes_and_removes_no_file_but_the_model(tmp_path):
     source, target = write(tmp_path / "in.onnx"), tmp_path / "out.onnx"
     expected = run(source, INPUTS[0])
-    for data in "out.onnx.data", "out.onnx.1.data", "out.onnx.data":
-        model = deduplicate(load(source)).module
-        save(model, target)
-        assert contents(tmp_path).keys() == {"in.onnx", "weights.bin", "out.onnx", data}
+    for number, given in enumerate([source, source, target]):
+        before, model = contents(tmp_path), deduplicate(load(given)).module
+        before.pop(target.name, None)
+        written = [file.name for file in save(model, target)]
+        assert written == ["out.onnx", f"out.onnx.{number}.data".replace(".0", "")]
+        assert {k: v for k, v in contents(tmp_path).items() if k not in written} == before
         assert run(target, INPUTS[0]) == expected and sh.structural_equal(model, load(target))
-    (tmp_path / "backup.onnx").write_bytes(target.read_bytes())
-    save(load(target), target)
-    assert run(tmp_path / "backup.onnx", INPUTS[0]) == run(target, INPUTS[0]) == expected
     with pytest.raises(ValueError, match="holds the model's external data"):
         save(load(source), tmp_path / "weights.bin")
 
 
-@pytest.mark.parametrize("backup", ["m.onnx.bak", "M.ONNX", "old"])
-def test_data_is_spared_whatever_its_model_is_called(tmp_path, backup):
-    path = write(tmp_path / "m.onnx", location="m.onnx.data")
-    (tmp_path / backup).write_bytes(path.read_bytes())
-    save(load(path), path)
-    assert run(tmp_path / backup, INPUTS[0]) == run(path, INPUTS[0])
-
-
-def test_a_file_that_the_replaced_model_did_not_use_is_spared(tmp_path):
-    path = write(tmp_path / "m.onnx", location="m.onnx.data.v2")
-    (tmp_path / "m.onnx.data").write_bytes(b"another's")
-    save(load(path), path)
-    assert (tmp_path / "m.onnx.data").read_bytes() == b"another's"
+def test_new_data_does_not_take_the_name_that_the_earlier_model_misses(tmp_path):
+    target = write(tmp_path / "out.onnx", location="out.onnx.data")
+    (tmp_path / "out.onnx.data").unlink()
+    assert save(load(write(tmp_path / "in.onnx")), target)[1].name == "out.onnx.1.data"
 
 
 def test_the_data_of_a_private_model_is_private(tmp_path):

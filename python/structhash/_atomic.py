@@ -35,13 +35,16 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not a regular file; name a file to write")
     draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    file = None
     try:
         with creating(draft, like=path) as file:
             yield file
         os.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
-    # The new name must be on disk before what only the old file used is removed. Not every
+    except BaseException:
+        if file is not None:  # Otherwise a file of that name is not ours.
+            draft.unlink(missing_ok=True)
+        raise
+    # The new name must be on disk before anyone removes what only the old file used. Not every
     # system can open or sync a folder.
     with contextlib.suppress(OSError):
         folder = os.open(path.parent, os.O_RDONLY)

@@ -27,8 +27,8 @@ class OnnxProgram:
         return Root(self._term)
 
     def files(self) -> set[Path]:
-        _, data = external_data(self._reader)
-        return {Path(os.path.realpath(self.model.path)), *data}
+        _, folder = external_data(self._reader)
+        return {Path(os.path.realpath(self.model.path)), *folder.files}
 
     def parts(self) -> tuple[object, list[Part]]:
         root, reader, graphs, parts = self.root, self._reader, self._reader.graphs, []

@@ -1,7 +1,7 @@
 """Merges what a model repeats, from its innermost functions to its graph."""
 
 import collections
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from structhash._core import OnnxTerm, dedup, structural_hash
 from structhash._errors import UnreadableError
@@ -20,7 +20,7 @@ class Item(NamedTuple):
     """A weight's or function's name, or that of a node's first output."""
 
 
-_Merge: TypeAlias = tuple[str, str, str, str]
+type _Merge = tuple[str, str, str, str]
 """The fields of two items, which are made only if the report is read."""
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,11 @@ from numpy.typing import NDArray
 from structhash._core import OnnxWeight, map_file
 from structhash._errors import UnreadableError
 from structhash.adapters.onnx._frontend import Fetched
+
+
+def require_unchanged(mapped: Any) -> None:
+    """Raise `OSError` if the file of what `map_file` returned has been written to since."""
+    mapped.base.require_unchanged()
 
 
 class Folder:
@@ -34,15 +40,18 @@ class Folder:
         location: str,
         offset: int | None,
         length: int | None,
+        segment: tuple[int, int] | None = None,
     ) -> tuple[OnnxWeight, NDArray[np.uint8]]:
         """Return a tensor over its file, and its bytes, having checked that all are there."""
         stored = np.empty(0, np.uint8)
-        weight = OnnxWeight(label, data_type, shape, lambda: Fetched(stored))
+        weight = OnnxWeight(label, data_type, shape, lambda: Fetched(stored), segment)
         if location not in self._mapped:
             self._mapped[location] = self._map(location, label)
-        if length:
-            weight.require_bytes(length)
         file, start = self._mapped[location], offset or 0
+        if length and length != weight.nbytes:
+            padding = file[start + weight.nbytes : start + length]
+            if padding.size != length - weight.nbytes or padding.any():
+                weight.require_bytes(length)
         if start < 0 or start + weight.nbytes > file.size:
             raise UnreadableError(
                 f"{self._path / location} has {file.size} bytes, but the tensor {label!r} lies at "
@@ -50,6 +59,10 @@ class Folder:
             )
         stored = file[start : start + weight.nbytes]
         return weight, stored
+
+    def require_unchanged(self) -> None:
+        for mapped in self._mapped.values():
+            require_unchanged(mapped)
 
     def _map(self, location: str, label: str) -> NDArray[np.uint8]:
         path = self._path / location

@@ -2,12 +2,11 @@
 
 import contextlib
 import itertools
-import mmap
 import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
@@ -17,16 +16,16 @@ from numpy.typing import NDArray
 from structhash._atomic import creating, replacing
 from structhash._core import map_file
 from structhash.adapters.onnx import _wire
+from structhash.adapters.onnx._external import Folder, require_unchanged
 from structhash.adapters.onnx._protos import External, Protos
 from structhash.adapters.onnx._reader import Reader
 from structhash.adapters.onnx._roots import ModelFile, read_model
 
-Progress: TypeAlias = Callable[[int, int], object]
+type Progress = Callable[[int, int], object]
 
 _LFS_POINTER = b"version https://git-lfs"
-_IR_VERSION_TAG = b"\x08"
-"""What protobuf writes first of a model."""
-_LARGEST_MODEL = 1 << 31
+_LOCATION = re.compile(rb"\n\x08location\x12(?=[\x80-\xff]?[\x00-\x7f])")
+"""What protobuf writes before the length and the name of a tensor's file."""
 _CHUNK = 1 << 24
 # A runtime can map a tensor that starts on a page. Small ones are only aligned for SIMD.
 _PAGE, _LINE, _PAGED_FROM = 4096, 64, 1 << 20
@@ -50,7 +49,8 @@ def _load(
     path: str | os.PathLike[str], split: Callable[[memoryview], tuple[Any, dict[int, memoryview]]]
 ) -> ModelFile:
     with open(path, "rb") as file:
-        stored = memoryview(map_file(os.fspath(path)).data if os.path.isfile(path) else file.read())
+        mapped = map_file(os.fspath(path)) if os.path.isfile(path) else None
+        stored = memoryview(file.read() if mapped is None else mapped.data)
     if not stored:
         raise ValueError("the file is empty; export or download the model again")
     if stored[: len(_LFS_POINTER)] == _LFS_POINTER:
@@ -58,9 +58,12 @@ def _load(
     with contextlib.suppress(DecodeError, ValueError):
         rest, taken = split(stored)
         proto = onnx.ModelProto.FromString(rest)
+        if mapped is not None:
+            require_unchanged(mapped)
         if proto.HasField("graph") and proto.ir_version:
             left = [(proto.graph.initializer[position], raw) for position, raw in taken.items()]
-            return ModelFile(proto, Path(path).absolute(), {id(each[0]): each for each in left})
+            by_id = {id(each[0]): each for each in left}
+            return ModelFile(proto, Path(path).absolute(), by_id, mapped if left else None)
     raise ValueError(
         "the file is not an ONNX model, or is cut short; export or download the model again"
     )
@@ -71,8 +74,9 @@ def save(
 ) -> list[Path]:
     """Write a model, and its external data to one new file beside it, all or nothing.
 
-    The data goes to `PATH.data`, or if that is taken, to `PATH.1.data` and so on. Data of such a
-    name that only the replaced model used is removed. From then on, `model` means the new files.
+    The data goes to `PATH.data`, or if that is taken, to `PATH.1.data` and so on. No file but
+    `path` is changed or removed, since other models may use the data of the one that is replaced.
+    From then on, `model` means the new files.
 
     Args:
         model: What `load` returned.
@@ -87,41 +91,47 @@ def save(
     return save_with(model, external_data(read_model(model)[0]), path, progress)
 
 
-def external_data(reader: Reader) -> tuple[External, set[Path]]:
-    """Return the external tensors of a `ModelFile` that has been read, and their files."""
+def external_data(reader: Reader) -> tuple[External, Folder]:
+    """Return the external tensors of a `ModelFile` that has been read, and where they lie."""
     frontend = reader.frontend
     assert isinstance(frontend, Protos) and frontend.folder is not None
-    return frontend.external, frontend.folder.files
+    return frontend.external, frontend.folder
 
 
 def save_with(
     model: ModelFile,
-    external: tuple[External, set[Path]],
+    external: tuple[External, Folder],
     path: str | os.PathLike[str],
     progress: Progress | None,
 ) -> list[Path]:
     """`save`, for a model whose `external_data` is known."""
-    target, (tensors, inputs) = Path(path).absolute(), external
-    if Path(os.path.realpath(target)) in inputs:
+    target, (tensors, folder) = Path(path).absolute(), external
+    if Path(os.path.realpath(target)) in folder.files:
         raise ValueError(f"{path} holds the model's external data; choose another name")
-    is_in_place = os.path.realpath(target) == os.path.realpath(model.path)
-    own_data = re.compile(rf"{re.escape(target.name)}(\.\d+)?\.data")
-    earlier = [
-        file
-        for file in (target.parent.iterdir() if target.is_file() else ())
-        if own_data.fullmatch(file.name) and _holds(target, _location(file), if_unreadable=False)
-        if is_in_place or Path(os.path.realpath(file)) not in inputs
-    ]
     with _moved(tensors, target, progress) as data, replacing(target) as output:
         left = (model._left_in_file.get(id(each)) for each in model.proto.graph.initializer)
         taken = [each and each[1] for each in left]
         output.writelines(_wire.put_back(model.proto.SerializeToString(), taken))
+        folder.require_unchanged()
+        if model._mapped is not None:
+            require_unchanged(model._mapped)
     model.path = target
-    for file in earlier:
-        if not any(_mentions(other, file) for other in target.parent.iterdir()):
-            with contextlib.suppress(OSError):
-                file.unlink()
     return [target, *data]
+
+
+def data_files(path: Path) -> set[Path]:
+    """Return the files that a model names for its tensors, however little else of it is valid."""
+    if not path.is_file():
+        return set()
+    try:
+        rest, _ = _wire.take_out(map_file(os.fspath(path)).data)
+    except PermissionError, ValueError:
+        return set()
+    files = set()
+    for found in _LOCATION.finditer(rest):
+        length, start = _wire.varint(memoryview(rest), found.end())
+        files.add(path.parent / os.fsdecode(rest[start : start + length]))
+    return files
 
 
 @contextlib.contextmanager
@@ -130,9 +140,17 @@ def _moved(tensors: External, target: Path, progress: Progress | None) -> Iterat
     if not tensors:
         yield []
         return
+    try:
+        target.name.encode()
+    except UnicodeEncodeError:
+        raise ValueError(
+            "a model cannot name data whose name is not UTF-8; choose another"
+        ) from None
     suffixes = itertools.chain([""], (f".{number}" for number in itertools.count(1)))
     names = (target.with_name(f"{target.name}{suffix}.data") for suffix in suffixes)
-    data = next(name for name in names if not os.path.lexists(name) and not _mentions(target, name))
+    # Until it is replaced, a model that has lost its data must not find other data there.
+    named = data_files(target)
+    data = next(name for name in names if not os.path.lexists(name) and name not in named)
     before = [[(entry.key, entry.value) for entry in each.external_data] for each, _ in tensors]
     with creating(data, like=target) as file:
         offsets = _write([stored for _, stored in tensors], file, progress)
@@ -143,7 +161,7 @@ def _moved(tensors: External, target: Path, progress: Progress | None) -> Iterat
         yield [data]
     except BaseException:
         # An interrupt may come just after the new model is in place.
-        if not _mentions(target, data):
+        if data not in data_files(target):
             data.unlink()
         for (tensor, _), entries in zip(tensors, before, strict=True):
             _point(tensor, entries)
@@ -169,27 +187,3 @@ def _write(stored: list[NDArray[np.uint8]], file: BinaryIO, progress: Progress |
             if progress:
                 progress(done, total)
     return [offsets[place] for place in places]
-
-
-def _location(data: Path) -> bytes:
-    """Return how a model spells that a tensor lies in this file, beside it."""
-    return onnx.StringStringEntryProto(key="location", value=data.name).SerializeToString()
-
-
-def _mentions(model: Path, data: Path) -> bool:
-    """Whether a file of any name may be a model that uses the data."""
-    return _holds(model, os.fsencode(data.name), if_unreadable=os.path.lexists(data))
-
-
-def _holds(model: Path, text: bytes, if_unreadable: bool) -> bool:
-    try:
-        if not model.is_file() or not 0 < model.stat().st_size <= _LARGEST_MODEL:
-            return False
-        with (
-            open(model, "rb") as file,
-            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as stored,
-        ):
-            is_model = model.suffix.lower() == ".onnx" or stored[:1] == _IR_VERSION_TAG
-            return is_model and stored.find(text) >= 0
-    except OSError:
-        return if_unreadable

@@ -1,27 +1,29 @@
 """What differs between protobufs and `onnx_ir` objects: how parts are listed and changed."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
 from structhash._core import OnnxWeight
 from structhash._errors import UnreadableError
 
-Key: TypeAlias = Any
+type Key = Any
 """What a node refers to a value by: a name, or an `onnx_ir` value."""
-FunctionId: TypeAlias = tuple[str, str, str]
+type FunctionId = tuple[str, str, str]
 """A domain, a name and an overload."""
+type Opsets = dict[str, int | str]
+"""Each domain's version, which is spelled where tools disagree on it."""
 
 # In each of these, `bytes` are a message as protobuf serializes it. That is quickest for one that
 # is small, and is taken only for one that holds no graph, type, sparse tensor or external data.
-ListedTensor: TypeAlias = bytes | OnnxWeight
-ListedSparse: TypeAlias = tuple[Sequence[int], ListedTensor, ListedTensor]
+type ListedTensor = bytes | OnnxWeight
+type ListedSparse = tuple[Sequence[int], ListedTensor, ListedTensor]
 """Its shape, its indices and its values."""
-ListedAttribute: TypeAlias = bytes | tuple[str, int, Any]
+type ListedAttribute = bytes | tuple[str, int, Any] | tuple[str, ListedAttribute]
 """Its name, its type, and its integers, listed tensors, graphs or spelled types. A reference to a
-function's attribute is spelled too, and has no type."""
-ListedNode: TypeAlias = (
+function's attribute is spelled too, and has no type. A pair is a remark and a plain attribute."""
+type ListedNode = (
     bytes
     | tuple[
         Sequence[Key], Sequence[Key], str, str, str, str | None, Iterable[Any], object, int | None
@@ -45,7 +47,7 @@ class Fetched(NamedTuple):
 class Header(NamedTuple):
     """A model, apart from its graph."""
 
-    opsets: dict[str, int]
+    opsets: Opsets
     functions: Sequence[Any]
     devices: Sequence[Any]
 
@@ -91,7 +93,7 @@ class Edits(NamedTuple):
 
 class Frontend(Protocol):
     def header(self, model: Any) -> Header: ...
-    def opsets(self, source: Any) -> dict[str, int]:
+    def opsets(self, source: Any) -> Opsets:
         """Return what a function, or a graph on its own, imports."""
 
     def parts(self, source: Any) -> Parts: ...

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from structhash._mismatch import Mismatch, Surroundings, restaters, show_apart
+from structhash._printable import printable
 from structhash._tensor import Tensor
 from structhash.adapters.onnx import _terms
 from structhash.adapters.onnx._terms import (
@@ -81,7 +82,9 @@ class ModelMismatch(Mismatch):
     """What each side has there, as text."""
 
     def __str__(self) -> str:
-        return f"in {self.place}: {self.reason}\n  left:  {self.shown[0]}\n  right: {self.shown[1]}"
+        left, right = self.shown
+        lines = f"in {self.place}: {self.reason}", f"  left:  {left}", f"  right: {right}"
+        return "\n".join(map(printable, lines))
 
 
 def _restate(mismatch: Mismatch, around: Surroundings) -> ModelMismatch:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnx
@@ -22,13 +22,14 @@ from structhash.adapters.onnx._frontend import (
     ListedAttribute,
     ListedNode,
     ListedTensor,
+    Opsets,
     Parts,
     function_id,
 )
 from structhash.adapters.onnx._protos import Protos
 from structhash.adapters.onnx._weights import BITS, dtype_of, type_name
 
-_Annotations: TypeAlias = dict[str, dict[str, str]]
+type _Annotations = dict[str, dict[str, str]]
 
 _AS_THEY_ARE = {ir.AttributeType[kind] for kind in ("INT", "INTS", "GRAPH", "GRAPHS")}
 _ANNOTATION = "quant_parameter_tensor_names"
@@ -42,10 +43,11 @@ class Objects:
         self._folders: dict[object, Folder] = {}
 
     def header(self, model: ir.Model) -> Header:
+        opsets = _messages.model_opsets(self.opsets(model), model.ir_version)
         devices = map(serde.serialize_model_configuration, model.device_configurations)
-        return Header(self.opsets(model), list(model.functions.values()), list(devices))
+        return Header(opsets, list(model.functions.values()), list(devices))
 
-    def opsets(self, source: Any) -> dict[str, int]:
+    def opsets(self, source: Any) -> Opsets:
         return _messages.opset_table(source.opset_imports.items())
 
     def parts(self, source: Any) -> Parts:
@@ -99,10 +101,12 @@ class Objects:
 
     def _attribute(self, source: ir.Attr) -> ListedAttribute:
         if source.ref_attr_name:
-            return _messages.reference(source)
+            return source.name, _messages.UNDEFINED, _messages.reference(source)
         if (kind := source.type) in _AS_THEY_ARE:
             return source.name, kind, source.value
         match _messages.KINDS[kind]:
+            case "UNDEFINED" if source.value is None:
+                return source.name, kind, _messages.UNTYPED
             case "TENSOR":
                 return source.name, kind, self._tensor(source.value)
             case "TENSORS":

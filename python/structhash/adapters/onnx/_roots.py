@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from google.protobuf.message import Message
+from numpy.typing import NDArray
 
 from structhash._core import OnnxTerm
 from structhash._errors import UnreadableError
@@ -17,7 +19,7 @@ from structhash._registry import Roles
 from structhash.adapters.onnx._external import Folder
 from structhash.adapters.onnx._frontend import Frontend, function_id
 from structhash.adapters.onnx._messages import serialized, whole
-from structhash.adapters.onnx._protos import LeftInFile, Protos
+from structhash.adapters.onnx._protos import LeftInFile, Protos, indices_of
 from structhash.adapters.onnx._reader import Reader
 from structhash.adapters.onnx._terms import Model, Sparse
 
@@ -29,6 +31,8 @@ class ModelFile:
     proto: onnx.ModelProto
     path: Path
     _left_in_file: LeftInFile = dataclasses.field(default_factory=dict)
+    _mapped: NDArray[np.uint8] | None = None
+    """The file, if tensors were left in it."""
 
     def folder(self) -> Folder:
         # A cache may link both the model and its data to files in one other folder.
@@ -109,6 +113,8 @@ def read_model(root: Any) -> tuple[Reader, Model]:
     frontend, model = frontend_of(root)
     reader = Reader(frontend, model)
     assert reader.header is not None
+    if isinstance(frontend, Protos) and model.training_info:
+        frontend.trained = model
     reader.read_graph(model.graph)
     functions = range(len(reader.functions))
     unused = sorted((n for n in functions if n not in reader.calls), key=reader.keys.__getitem__)
@@ -134,7 +140,8 @@ def translate(root: Any) -> object:
     if kind == "tensor":
         return frontend.weight(part)
     if kind == "sparse tensor":
-        return Sparse(tuple(whole(part).dims), *map(frontend.weight, (part.indices, part.values)))
+        tensors = indices_of(part), part.values
+        return Sparse(tuple(whole(part).dims), *map(frontend.weight, tensors))
     if kind == "graph":
         reader = Reader(frontend, model)
         reader.read_graph(part)

@@ -4,8 +4,6 @@ The extension module builds the nodes, and gives their fields in the order decla
 an ignored field only where that can be shown or included.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import enum
 from typing import Any
@@ -70,7 +68,7 @@ class Node:
     """Empty for a call that only `function` gives a meaning."""
     domain: str
     overload: str
-    opset: int | None
+    opset: int | str | None
     inputs: list[Value | None]
     outputs: list[Value | None] = field(defines=True)
     attributes: dict[str, Any]
@@ -79,7 +77,7 @@ class Node:
     label: str = field(ignore=True)
     function: Function | None
     output_types: tuple[str, ...]
-    """For a custom operator, whose kernel they may choose."""
+    """Where only their declarations tell them, and so may choose a kernel."""
     graphs: tuple[Graph, ...] = field(ignore=True)
     purity: Purity = field(ignore=True)
 
@@ -128,7 +126,7 @@ class Main:
 
 @dataclasses.dataclass(eq=False, repr=False, slots=True)
 class Model:
-    opsets: dict[str, int]
+    opsets: dict[str, int | str]
     main: Main
     unused_functions: OnnxTerm
     devices: tuple[bytes, ...]

@@ -5,9 +5,8 @@ and memory that a command would take.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
 
-Chunks: TypeAlias = list[bytes | memoryview]
+type Chunks = list[bytes | memoryview]
 
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9
 _VARINT, _DELIMITED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
@@ -64,13 +63,13 @@ def _delimited(message: memoryview, number: int) -> Iterator[tuple[int, int, int
     """Yield where each such field has its length, and where its value starts and ends."""
     end = 0
     while end < len(message):
-        tag, after_tag = _varint(message, end)
+        tag, after_tag = varint(message, end)
         if tag & 7 in _FIXED_SIZES:
             end = after_tag + _FIXED_SIZES[tag & 7]
         elif tag & 7 == _VARINT:
-            _, end = _varint(message, after_tag)
+            _, end = varint(message, after_tag)
         elif tag & 7 == _DELIMITED:
-            length, start = _varint(message, after_tag)
+            length, start = varint(message, after_tag)
             end = start + length
             if end <= len(message) and tag >> 3 == number:
                 yield after_tag, start, end
@@ -80,7 +79,7 @@ def _delimited(message: memoryview, number: int) -> Iterator[tuple[int, int, int
         raise ValueError("a field is cut short")
 
 
-def _varint(message: memoryview, start: int) -> tuple[int, int]:
+def varint(message: memoryview, start: int) -> tuple[int, int]:
     value = 0
     for count, byte in enumerate(message[start : start + 10]):
         value |= (byte & 0x7F) << 7 * count

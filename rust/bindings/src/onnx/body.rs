@@ -27,6 +27,21 @@ pub enum Purity {
     Impure,
 }
 
+/// The version of a domain that a node binds to.
+#[derive(Clone, Copy)]
+pub enum Opset {
+    Version(i64),
+    /// Spells a domain that is imported several times, so that tools take different versions.
+    Disputed(Name),
+}
+
+impl Opset {
+    /// Zero, at which no operator is defined, unless there is one version.
+    pub fn number(opset: Option<Self>) -> i64 {
+        if let Some(Self::Version(version)) = opset { version } else { 0 }
+    }
+}
+
 /// What an attribute or initializer holds.
 pub enum Item {
     /// A function's attribute has no default.
@@ -75,7 +90,7 @@ pub struct Step {
     pub domain: Name,
     pub overload: Name,
     pub label: Name,
-    pub opset: Option<i64>,
+    pub opset: Option<Opset>,
     /// In [`Body::slots`].
     pub inputs: Range<usize>,
     pub outputs: Range<usize>,
@@ -83,8 +98,10 @@ pub struct Step {
     pub attributes: Attributes,
     pub graphs: Box<[GraphId]>,
     pub devices: Box<[Item]>,
-    /// For a custom operator, whose kernel they may choose.
+    /// Where only their declarations tell them, and so may choose a kernel.
     pub output_types: Box<[Name]>,
+    /// Whether it is in a standard domain, but the standard does not define it at its opset.
+    pub is_plugin: bool,
     pub callee: Option<BodyId>,
     pub purity: Purity,
     pub home: GraphId,
@@ -115,6 +132,8 @@ pub struct Graph {
     pub nested: Range<GraphId>,
     pub purity: Purity,
     pub source: Py<PyAny>,
+    /// Takes a value's key, and spells the type that the graph declares for it.
+    pub type_of: Py<PyAny>,
 }
 
 #[derive(Default)]
@@ -129,6 +148,10 @@ pub struct Body {
     pub parameters: Attributes,
     /// The names that annotations, devices and gradients refer to.
     pub mentioned: HashSet<Name>,
+    /// Whether a `Gradient` takes names from a caller, so that it may refer to any value.
+    pub may_mention_any: bool,
+    /// Whether it returns a value whose type only a declaration tells, which its caller may make.
+    pub returns_untyped: bool,
     pub standard_opset: i64,
     pub survey: Option<Survey>,
 }
@@ -147,6 +170,12 @@ impl Item {
             _ => [None, None],
         };
         self.parts().iter().flat_map(of_part).flatten()
+    }
+
+    pub fn graphs(&self) -> impl Iterator<Item = GraphId> {
+        self.parts()
+            .iter()
+            .filter_map(|part| if let Self::Graph(id) = part { Some(*id) } else { None })
     }
 
     pub fn is_number(&self, number: u8) -> bool {
@@ -187,6 +216,12 @@ impl Graph {
 impl Body {
     pub fn root(&self) -> GraphId {
         self.graphs.len() - 1
+    }
+
+    /// The graphs that no node holds: the root, and the defaults of a function's attributes.
+    pub fn outermost(&self) -> impl Iterator<Item = GraphId> {
+        let defaults = self.parameters.iter().flat_map(|(_, item)| item.graphs());
+        std::iter::once(self.root()).chain(defaults)
     }
 
     pub fn inputs(&self, step: StepId) -> &[Option<ValueId>] {
@@ -241,6 +276,7 @@ impl Body {
         self.values.iter().try_for_each(|value| visit.call(&value.source))?;
         self.steps.iter().try_for_each(|step| visit.call(&step.source))?;
         self.graphs.iter().try_for_each(|graph| visit.call(&graph.source))?;
+        self.graphs.iter().try_for_each(|graph| visit.call(&graph.type_of))?;
         self.weights.iter().try_for_each(|weight| weight.traverse(visit))
     }
 }

@@ -121,6 +121,8 @@ pub struct Message<'a> {
     pub name: &'a [u8],
     pub data_type: i32,
     pub dims: SmallVec<i64, 4>,
+    /// Where its data begins and ends, if it has only a part of its elements.
+    pub segment: Option<[i64; 2]>,
     pub raw: Option<&'a [u8]>,
     /// The packed numbers of a typed field.
     pub numbers: Option<&'a [u8]>,
@@ -136,6 +138,15 @@ impl<'a> Message<'a> {
             match field {
                 (1, Field::Varint(size)) => tensor.dims.push(size as i64),
                 (2, Field::Varint(number)) => tensor.data_type = number as i32,
+                (3, Field::Delimited(segment)) => {
+                    let bounds = tensor.segment.insert([0; 2]);
+                    for field in wire::fields(segment) {
+                        let (number @ (1 | 2), Field::Varint(bound)) = field else {
+                            return Err(wire::unknown_field(py, "TensorProto", serialized));
+                        };
+                        bounds[number as usize - 1] = bound as i64;
+                    }
+                }
                 (8, Field::Delimited(name)) => tensor.name = name,
                 (9, Field::Delimited(raw)) => tensor.raw = Some(raw),
                 (STRING_DATA, Field::Delimited(string)) => {

@@ -2,11 +2,11 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::{PyDict, PyList, PyString};
 use pyo3::{PyTraverseError, PyVisit};
 use structhash::SchemaId;
 
-use super::body::{Body, BodyId, GraphId, Port, StepId};
+use super::body::{Body, BodyId, GraphId, Opset, Port, StepId};
 use super::link::{Linker, Listings};
 use super::names::Names;
 use super::plan::Plan;
@@ -49,12 +49,19 @@ impl OnnxGraphs {
     }
 }
 
-fn not_ready() -> PyErr {
+pub fn not_ready() -> PyErr {
     PyValueError::new_err("that body has not been read")
 }
 
 fn opset_table(opsets: &Bound<'_, PyDict>, names: &mut Names) -> PyResult<Opsets> {
-    opsets.iter().map(|(domain, version)| Ok((names.of(&domain)?, version.extract()?))).collect()
+    let entry = |(domain, version): (Any<'_>, Any<'_>)| {
+        let opset = match version.is_instance_of::<PyString>() {
+            true => Opset::Disputed(names.of(&version)?),
+            false => Opset::Version(version.extract()?),
+        };
+        Ok((names.of(&domain)?, opset))
+    };
+    opsets.iter().map(entry).collect()
 }
 
 #[pymethods]
@@ -96,7 +103,7 @@ impl OnnxGraphs {
         let (place, names) = (self.unlinked.get_mut(body).ok_or_else(not_ready)?, &mut self.names);
         let opsets = opset_table(opsets, names)?;
         let reader = Reader::new(self.frontend.bind(source.py()), &self.context, names, opsets);
-        let read = place.insert(reader.read(source, self.functions.get(body).map(|id| id[1]))?);
+        let read = place.insert(reader.read(source, body < self.functions.len())?);
         Ok(read.steps.iter().filter_map(|step| step.callee).collect())
     }
 
@@ -126,7 +133,7 @@ impl OnnxGraphs {
     /// Return what each node calls, at any depth and in the order in which they are compared.
     fn callees(&self, body: BodyId) -> PyResult<Vec<Option<BodyId>>> {
         let (body, mut callees) = (self.body(body)?, Vec::new());
-        Self::callees_in(body, body.root(), &mut callees);
+        body.outermost().for_each(|graph| Self::callees_in(body, graph, &mut callees));
         Ok(callees)
     }
 
@@ -151,7 +158,8 @@ impl OnnxGraphs {
 
     /// Do all of `merge` that can fail, after doing so for the body's callees.
     fn survey(&mut self, py: Python<'_>, body: BodyId) -> PyResult<()> {
-        let survey = Survey::of(py, self.body(body)?, &self.names, &self.bodies)?;
+        let is_function = body < self.functions.len();
+        let survey = Survey::of(py, self.body(body)?, is_function, &self.names, &self.bodies)?;
         self.bodies[body].as_mut().ok_or_else(not_ready)?.survey = Some(survey);
         Ok(())
     }
@@ -164,7 +172,8 @@ impl OnnxGraphs {
         let (py, body, names) = (kept.py(), self.body(body)?, &self.names);
         let kept = |function| kept.get_item(function)?.extract();
         let survey = body.survey.as_ref().ok_or_else(not_ready)?;
-        let plan = Plan::of(body, names, &repeats::find(py, (body, survey), names, &kept)?);
+        let repeats = repeats::find(py, (body, survey), names, &kept)?;
+        let plan = Plan::of(body, names, &survey.roles, &repeats);
 
         let (merges, calls) = (PyList::empty(py), PyList::empty(py));
         let kind = |step: StepId| match body.steps[step].is_node() {

@@ -97,6 +97,8 @@ pub struct Attribute<'py> {
     pub name: Name,
     pub kind: &'static str,
     pub content: Content<'py>,
+    /// Spells what sets it apart from a plain attribute of that value.
+    pub remark: Option<Name>,
 }
 
 pub enum Content<'py> {
@@ -182,10 +184,13 @@ impl<'py> Attribute<'py> {
         if let Ok(serialized) = listed.cast_exact::<PyBytes>() {
             return Self::of_wire(serialized, serialized.as_bytes(), names);
         }
+        if let [remark, plain] = listed.cast::<PyTuple>()?.as_slice() {
+            return Ok(Self { remark: Some(names.of(remark)?), ..Self::of(plain, names)? });
+        }
         let (name, kind, value): (Any<'py>, usize, Any<'py>) = listed.extract()?;
         let kind =
             KINDS.get(kind).ok_or_else(|| PyValueError::new_err("no such attribute type"))?;
-        Ok(Self { name: names.of(&name)?, kind, content: Content::Object(value) })
+        Ok(Self { name: names.of(&name)?, kind, content: Content::Object(value), remark: None })
     }
 
     /// The frontend has seen that it states a type, and has a value of no other.
@@ -213,7 +218,7 @@ impl<'py> Attribute<'py> {
         match kind {
             "TENSOR" => {
                 let content = Content::Tensor(owner.clone(), range_in(owner, tensor));
-                return Ok(Self { name, kind, content });
+                return Ok(Self { name, kind, content, remark: None });
             }
             "FLOAT" if items.is_empty() => items.push(Item::Float(0.0)),
             "INT" if items.is_empty() => items.push(Item::Int(0)),
@@ -221,7 +226,7 @@ impl<'py> Attribute<'py> {
             "FLOAT" | "INT" | "STRING" | "FLOATS" | "INTS" | "STRINGS" => {}
             _ => return Err(unknown()),
         }
-        Ok(Self { name, kind, content: Content::Plain(items) })
+        Ok(Self { name, kind, content: Content::Plain(items), remark: None })
     }
 }
 

@@ -15,6 +15,7 @@ mod order;
 mod plan;
 mod reader;
 mod repeats;
+mod roles;
 mod stack;
 mod survey;
 mod terms;
@@ -29,6 +30,7 @@ pub use stack::is_term;
 pub use weight::OnnxWeight;
 
 use crate::errors::refusal;
+use crate::mapped_file::Watch;
 use crate::read::Purpose;
 use crate::settings::Settings;
 use stack::Stack;
@@ -40,7 +42,7 @@ pub fn read(
     settings: Settings,
     needs_content: bool,
 ) -> PyResult<Term> {
-    let mut stack = Stack::new(root.py(), purpose)?;
+    let (mut stack, files) = (Stack::new(root.py(), purpose)?, Watch::start());
     match root.cast_exact::<OnnxWeight>() {
         Ok(weight) => weight.get().0.push(&mut stack, needs_content)?,
         Err(_) => {
@@ -52,6 +54,7 @@ pub fn read(
         let whole = stack.pop();
         stack.push(|arena| arena.filtered(&whole, filter))?;
     }
+    files.require_clear()?;
     Ok(stack.pop().into_term())
 }
 

@@ -43,7 +43,8 @@ pub fn put_in_order(
 /// The body has no cycle, since every graph has an order to run in.
 fn rank(body: &Body, colours: &mut Colours<'_, '_>) -> PyResult<Vec<Option<usize>>> {
     let mut ranks = Ranks { steps: vec![None; body.steps.len()], inputs: HashMap::new(), given: 0 };
-    let (mut tasks, mut is_met) = (vec![Task::Enter(body.root())], vec![false; body.steps.len()]);
+    let mut tasks: Vec<_> = body.outermost().map(Task::Enter).collect();
+    let mut is_met = vec![false; body.steps.len()];
     let visit_maker = |value: ValueId| body.values[value].maker.map(Task::Visit);
     while let Some(task) = tasks.pop() {
         match task {

@@ -1,9 +1,11 @@
-//! Chooses the repeats that can go while a model stays valid and keeps its interface.
+//! Chooses the repeats that can go while a model stays valid, keeps its interface, and computes
+//! the same in onnxruntime.
 
 use hashbrown::{HashMap, HashSet};
 
 use super::body::{Body, GraphId, StepId, ValueId};
 use super::names::{Name, Names};
+use super::roles::{Class, Roles};
 
 /// What happens to one body.
 #[derive(Default)]
@@ -30,7 +32,7 @@ struct Planner<'a> {
 }
 
 impl Plan {
-    pub fn of(body: &Body, names: &Names, repeats: &[(StepId, StepId)]) -> Self {
+    pub fn of(body: &Body, names: &Names, roles: &Roles, repeats: &[(StepId, StepId)]) -> Self {
         let mut enclosures: Vec<_> = (0..body.graphs.len()).collect();
         for (id, graph) in body.graphs.iter().enumerate().rev() {
             for step in graph.listed.iter().map(|&node| &body.steps[node]) {
@@ -47,7 +49,20 @@ impl Plan {
         let plan = Self { replaced: vec![None; body.values.len()], ..Self::default() };
         let mut planner =
             Planner { body, names, output_types, enclosures, hidden: HashMap::new(), plan };
-        repeats.iter().for_each(|&(repeat, first)| planner.merge(repeat, first));
+        let (classes, mut held) = (roles.classes(body, repeats), Vec::new());
+        for &(repeat, first) in repeats {
+            if classes[repeat].is_some() && classes[repeat] == classes[first] {
+                planner.merge(repeat, first);
+            } else {
+                held.push((repeat, first));
+            }
+        }
+        if !held.is_empty() {
+            let used = planner.merge_unused(held);
+            planner.merge_within_classes(&classes, &used);
+            let places: HashMap<_, _> = repeats.iter().map(|each| each.0).zip(0..).collect();
+            planner.plan.merges.sort_by_cached_key(|(repeat, _)| places[repeat]);
+        }
         planner.plan
     }
 
@@ -59,15 +74,55 @@ impl Plan {
 }
 
 impl Planner<'_> {
-    fn merge(&mut self, repeat: StepId, first: StepId) {
+    /// Merges the repeats whose users all go, since nothing gains a user by that. Returns the rest.
+    fn merge_unused(&mut self, mut repeats: Vec<(StepId, StepId)>) -> Vec<(StepId, StepId)> {
+        let body = self.body;
+        // A use in a subgraph counts for the node that holds the subgraph.
+        let own_uses = |step: StepId| {
+            let is_own = move |maker: StepId| body.steps[maker].home == body.steps[step].home;
+            body.uses(step).filter(move |&value| body.values[value].maker.is_some_and(is_own))
+        };
+        let mut users = vec![0_usize; body.values.len()];
+        self.output_types.keys().for_each(|&output| users[output] += 1);
+        (0..body.steps.len()).flat_map(own_uses).for_each(|value| users[value] += 1);
+        self.plan.merges.iter().flat_map(|each| own_uses(each.0)).for_each(|it| users[it] -= 1);
+        repeats.reverse();
+        repeats.retain(|&(repeat, first)| {
+            let goes = body.results(repeat).all(|it| users[it] == 0) && self.merge(repeat, first);
+            if goes {
+                own_uses(repeat).for_each(|value| users[value] -= 1);
+            }
+            !goes
+        });
+        repeats.reverse();
+        repeats
+    }
+
+    /// Repeats that are not used like their first may still be used like each other.
+    fn merge_within_classes(&mut self, classes: &[Option<Class>], repeats: &[(StepId, StepId)]) {
+        let (body, mut firsts) = (self.body, HashMap::new());
+        for &(repeat, first) in repeats {
+            let Some(class) = classes[repeat] else { continue };
+            let kept = *firsts.entry((first, class, body.steps[repeat].home)).or_insert(repeat);
+            if kept != repeat {
+                self.merge(repeat, kept);
+            }
+        }
+    }
+
+    /// Returns whether the repeat can go.
+    fn merge(&mut self, repeat: StepId, first: StepId) -> bool {
         let body = self.body;
         let (graph, home) = (body.steps[repeat].home, body.steps[first].home);
-        if self.enclosures[graph] == self.enclosures[home] && self.keep_names(repeat, first) {
+        let goes =
+            self.enclosures[graph] == self.enclosures[home] && self.keep_names(repeat, first);
+        if goes {
             for (old, new) in body.results(repeat).zip(body.results(first)) {
                 self.plan.replaced[old] = Some(new);
             }
             self.plan.merges.push((repeat, first));
         }
+        goes
     }
 
     /// Plans how the graph keeps its outputs, if it can and no subgraph hides what is kept.

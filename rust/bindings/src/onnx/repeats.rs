@@ -138,7 +138,7 @@ impl Describer<'_, '_> {
         for name in [step.op_type, step.domain, step.overload] {
             self.heads.name(names, name)?;
         }
-        self.heads.int_or_none(step.opset)?;
+        self.heads.opset(names, step.opset)?;
         self.heads.int_or_none(step.callee.map(self.kept).transpose()?.map(|kept| kept as i64))?;
         // Few nodes have these. No attribute's name is a tuple, so they cannot be taken for one.
         if !step.devices.is_empty() || inputs.contains(&None) || outputs.contains(&None) {

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use pyo3::prelude::*;
 use structhash::{Arena, DedupTable, Fingerprint, Identity, Options, SchemaId, Term, Value, View};
 
-use super::body::Item;
+use super::body::{Item, Opset};
 use super::names::{Name, Names};
 use crate::errors::from_core;
 use crate::node::NodeClass;
@@ -107,6 +107,14 @@ impl<'py> Stack<'py> {
 
     pub fn int_or_none(&mut self, value: Option<i64>) -> PyResult<()> {
         self.push(|arena| value.map_or(Ok(arena.none()), |value| arena.int(value)))
+    }
+
+    pub fn opset(&mut self, names: &Names, opset: Option<Opset>) -> PyResult<()> {
+        match opset {
+            Some(Opset::Version(version)) => self.int(version),
+            Some(Opset::Disputed(versions)) => self.name(names, versions),
+            None => self.none(),
+        }
     }
 
     /// As a tuple.

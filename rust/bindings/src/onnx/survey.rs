@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 
 use super::body::{Body, BodyId, StepId, ValueId};
 use super::names::Names;
+use super::roles::{Roles, is_quantizing};
 use super::stack::Stack;
 use super::weight::Weight;
 use crate::read::Purpose;
@@ -19,18 +20,25 @@ pub struct Survey {
     pub weights: Vec<usize>,
     /// For each value, whether it may neither go nor gain a user.
     pub is_pinned: Vec<bool>,
+    pub roles: Roles,
     /// Whether a call may write over its inputs.
     updates: bool,
 }
 
 impl Survey {
     /// The body's callees have their surveys.
-    pub fn of(py: Python<'_>, body: &Body, names: &Names, all: &[Option<Body>]) -> PyResult<Self> {
-        let callee_updates = |callee: BodyId| {
-            all[callee].as_ref().and_then(|body| body.survey.as_ref()).is_none_or(|s| s.updates)
-        };
-        let (is_pinned, updates) = pinned_values(body, names, callee_updates);
-        Ok(Self { weights: first_equal_weights(py, &body.weights)?, is_pinned, updates })
+    pub fn of(
+        py: Python<'_>,
+        body: &Body,
+        is_function: bool,
+        names: &Names,
+        all: &[Option<Body>],
+    ) -> PyResult<Self> {
+        let survey = |callee: BodyId| all[callee].as_ref()?.survey.as_ref();
+        let (is_pinned, updates) =
+            pinned_values(body, names, |callee| survey(callee).is_none_or(|it| it.updates));
+        let roles = Roles::of(body, names, is_function, |callee| Some(&survey(callee)?.roles));
+        Ok(Self { weights: first_equal_weights(py, &body.weights)?, is_pinned, roles, updates })
     }
 }
 
@@ -79,6 +87,9 @@ fn pinned_values(
             is_pinned[output.value] |= maker.is_some_and(|maker| body.steps[maker].home != id);
         }
         for &node in &graph.listed {
+            if is_quantizing(body, names, node) {
+                body.uses(node).chain(body.results(node)).for_each(|value| is_pinned[value] = true);
+            }
             let step = &body.steps[node];
             let first_updated = if is_training_normalization(body, names, node) {
                 // onnxruntime writes the running mean and variance over these inputs.

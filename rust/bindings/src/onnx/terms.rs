@@ -153,7 +153,7 @@ impl Terms<'_, '_> {
         for name in [step.op_type, step.domain, step.overload] {
             self.stack.name(names, name)?;
         }
-        self.stack.int_or_none(step.opset)?;
+        self.stack.opset(names, step.opset)?;
         for slots in [body.inputs(id), body.outputs(id)] {
             self.sequence(SchemaId::LIST, slots, |terms, &slot| terms.slot(slot))?;
         }

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::{Any, Reader};
-use crate::onnx::body::{Attributes, GraphId, Item, Sparse, WeightId};
+use crate::onnx::body::{Attributes, GraphId, Item, Port, Sparse, WeightId};
 use crate::onnx::listing::{Attribute, Content};
 use crate::onnx::names::Name;
 use crate::onnx::refusal;
@@ -14,7 +14,7 @@ use crate::read::scalars::twos_complement;
 
 impl<'py> Reader<'_, 'py> {
     /// A function's attributes, with their defaults.
-    pub(super) fn parameters(&mut self, source: &Any<'py>, function: Name) -> PyResult<Attributes> {
+    pub(super) fn parameters(&mut self, source: &Any<'py>) -> PyResult<Attributes> {
         let (required, defaults): (Vec<Any<'py>>, Any<'py>) = self
             .frontend
             .call_method1(pyo3::intern!(self.py, "parameters"), (source,))?
@@ -22,9 +22,7 @@ impl<'py> Reader<'_, 'py> {
         let missing = |name| Ok((self.names.of(name)?, Item::Missing));
         let required = required.iter().map(missing).collect::<PyResult<Attributes>>()?;
         let defaults = Attribute::all_of(&defaults, self.names)?;
-        self.defaults_of = Some(function);
         let (defaults, _) = self.attributes(defaults)?;
-        self.defaults_of = None;
 
         let (mut parameters, mut places) = (Attributes::new(), HashMap::new());
         for (name, item) in required.into_iter().chain(defaults) {
@@ -59,10 +57,14 @@ impl<'py> Reader<'_, 'py> {
                 let problem = format!("the attribute {name} is given twice; remove one");
                 return Err(refusal(self.py, problem));
             }
-            let item = self.attribute(attribute.kind, attribute.content)?;
+            let mut item = self.attribute(attribute.kind, attribute.content)?;
+            if let Some(remark) = attribute.remark {
+                let parts =
+                    if let Item::Tuple(items) = item { items.into_vec() } else { vec![item] };
+                item = Item::Tuple(std::iter::once(Item::Spelled(remark)).chain(parts).collect());
+            }
             if holds_graphs {
-                let graph = |part: &Item| if let Item::Graph(id) = part { Some(*id) } else { None };
-                graphs.extend(item.parts().iter().filter_map(graph));
+                graphs.extend(item.graphs());
             }
             attributes.push((name, item));
         }
@@ -93,20 +95,26 @@ impl<'py> Reader<'_, 'py> {
             "INT" => value.extract().map(Item::Int).or_else(|_| big_int(value)),
             "TENSOR" => self.weight(value).map(Item::Weight),
             "SPARSE_TENSOR" => self.sparse(value),
-            "GRAPH" => match self.defaults_of {
-                None => self.graph(value).map(Item::Graph),
-                Some(function) => {
-                    let function = self.names.quoted(self.py, function);
-                    let problem = "has a graph as an attribute's default; inline it";
-                    Err(refusal(self.py, format!("the function {function} {problem}")))
-                }
-            },
+            "GRAPH" if self.scopes.is_empty() => self.default_graph(value).map(Item::Graph),
+            "GRAPH" => self.graph(value).map(Item::Graph),
             _ => {
                 let problem =
                     format!("cannot read an attribute of type {kind}; upgrade structhash");
                 Err(refusal(self.py, problem))
             }
         }
+    }
+
+    /// The default of a function's attribute. What it takes from outside becomes further inputs.
+    fn default_graph(&mut self, source: &Any<'py>) -> PyResult<GraphId> {
+        self.free = Some(Vec::new());
+        let id = self.graph(source)?;
+        let mut free = self.free.take().unwrap_or_default();
+        free.sort_by_key(|&value| self.names.bytes(self.body.values[value].label));
+        let declared = self.names.intern(b"captured");
+        let ports = free.into_iter().map(|value| Port { value, declared, default: None });
+        self.body.graphs[id].inputs.extend(ports);
+        Ok(id)
     }
 
     /// Takes a serialized tensor or an [`OnnxWeight`].

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::body::{
-    Annotation, Body, BodyId, Graph, GraphId, Item, Port, Purity, Step, StepId, is_standard,
+    Annotation, Body, BodyId, Graph, GraphId, Item, Opset, Port, Purity, Step, StepId, ValueId,
 };
 use super::listing::{Attribute, Key, Node};
 use super::names::{Name, Names};
@@ -22,7 +22,7 @@ use scopes::Scope;
 pub use operators::is_runtimes_own;
 
 type Any<'py> = Bound<'py, PyAny>;
-pub type Opsets = HashMap<Name, i64>;
+pub type Opsets = HashMap<Name, Opset>;
 /// A domain, a name and an overload.
 pub type FunctionId = [Name; 3];
 
@@ -58,8 +58,8 @@ pub struct Reader<'a, 'py> {
     names: &'a mut Names,
     /// What the body itself imports.
     opsets: Opsets,
-    /// The name of the function whose defaults are being read.
-    defaults_of: Option<Name>,
+    /// While a function's default graph is read, the values that it uses and does not define.
+    free: Option<Vec<ValueId>>,
     scopes: Vec<Scope>,
     body: Body,
 }
@@ -72,20 +72,19 @@ impl<'a, 'py> Reader<'a, 'py> {
         opsets: Opsets,
     ) -> Self {
         let (py, (scopes, body)) = (frontend.py(), Default::default());
-        Self { py, frontend, context, names, opsets, defaults_of: None, scopes, body }
+        Self { py, frontend, context, names, opsets, free: None, scopes, body }
     }
 
-    /// `function` is its name, if it is one.
-    pub fn read(mut self, source: &Any<'py>, function: Option<Name>) -> PyResult<Body> {
-        if let Some(name) = function {
-            self.body.parameters = self.parameters(source, name)?;
+    pub fn read(mut self, source: &Any<'py>, is_function: bool) -> PyResult<Body> {
+        if is_function {
+            self.body.parameters = self.parameters(source)?;
         }
-        self.body.standard_opset = self.opset(Name::EMPTY).unwrap_or(0);
+        self.body.standard_opset = Opset::number(self.opset(Name::EMPTY));
         self.graph(source)?;
         Ok(self.body)
     }
 
-    fn opset(&self, domain: Name) -> Option<i64> {
+    fn opset(&self, domain: Name) -> Option<Opset> {
         self.opsets.get(&domain).or_else(|| self.context.opsets.as_ref()?.get(&domain)).copied()
     }
 
@@ -132,6 +131,7 @@ impl<'a, 'py> Reader<'a, 'py> {
             nested: first_nested..id,
             purity: Purity::Pure,
             source: source.clone().unbind(),
+            type_of: parts.type_of.unbind(),
         });
         Ok(id)
     }
@@ -184,7 +184,7 @@ impl<'a, 'py> Reader<'a, 'py> {
             let step = self.declare_node(&mut node, source)?;
             if is_ready {
                 self.pass_to(first_output);
-                self.node(step, &mut node, &parts.type_of)?;
+                self.node(step, &mut node)?;
             } else {
                 waiting.push((step, first_output, node));
             }
@@ -192,7 +192,7 @@ impl<'a, 'py> Reader<'a, 'py> {
         let listed = (first..self.body.steps.len()).collect();
         for (step, first_output, mut node) in waiting {
             self.pass_to(first_output);
-            self.node(step, &mut node, &parts.type_of)?;
+            self.node(step, &mut node)?;
         }
         Ok(listed)
     }
@@ -213,7 +213,7 @@ impl<'a, 'py> Reader<'a, 'py> {
         Ok(step)
     }
 
-    fn node(&mut self, id: StepId, node: &mut Node<'py>, type_of: &Any<'py>) -> PyResult<()> {
+    fn node(&mut self, id: StepId, node: &mut Node<'py>) -> PyResult<()> {
         if id.is_multiple_of(NODES_BETWEEN_SIGNALS) {
             self.py.check_signals()?;
         }
@@ -224,7 +224,7 @@ impl<'a, 'py> Reader<'a, 'py> {
         }
         let inputs = start..self.body.slots.len();
         let (attributes, graphs) = self.attributes(std::mem::take(&mut node.attributes))?;
-        let opset = node.opset.or_else(|| self.opset(node.domain));
+        let opset = node.opset.map(Opset::Version).or_else(|| self.opset(node.domain));
         let step = &mut self.body.steps[id];
         (step.op_type, step.domain, step.overload) = (node.op_type, node.domain, node.overload);
         (step.label, step.opset, step.inputs) = (node.label, opset, inputs);
@@ -232,17 +232,7 @@ impl<'a, 'py> Reader<'a, 'py> {
         if node.has_devices {
             self.devices(id)?;
         }
-        self.settle_operator(id)?;
-        let step = &self.body.steps[id];
-        if !is_standard(self.names.bytes(step.domain)) && !step.op_type.is_empty() {
-            let mut types = Vec::new();
-            for value in self.body.results(id) {
-                let key = self.body.values[value].key(self.py, self.names)?;
-                types.push(self.names.of(&type_of.call1((key,))?)?);
-            }
-            self.body.steps[id].output_types = types.into();
-        }
-        Ok(())
+        self.settle_operator(id)
     }
 
     fn devices(&mut self, step: StepId) -> PyResult<()> {

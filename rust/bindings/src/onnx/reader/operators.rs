@@ -37,7 +37,7 @@ impl Reader<'_, '_> {
             let lack = format!("the meaning of {op_type} depends on the opset of {domain}, which");
             match has_model {
                 true => format!(
-                    "{lack} the model does not import; if its file is cut short, copy it again"
+                    "{lack} the model does not import; add that to its opset_import, or if its file is cut short, copy it again"
                 ),
                 false => format!("{lack} only its model states; {CONTEXT}"),
             }
@@ -75,13 +75,13 @@ impl Reader<'_, '_> {
                     self.body.values[value].constant = Some(weight);
                 }
             }
-            b"Gradient" => return self.mention_gradient(id),
+            b"Gradient" => self.mention_gradient(id),
             _ => {}
         }
         Ok(())
     }
 
-    fn mention_gradient(&mut self, id: StepId) -> PyResult<()> {
+    fn mention_gradient(&mut self, id: StepId) {
         for part in self.body.steps[id].attributes.iter().flat_map(|(_, item)| item.parts()) {
             match part {
                 Item::Bytes(name) => {
@@ -89,12 +89,8 @@ impl Reader<'_, '_> {
                     self.body.mentioned.insert(name);
                 }
                 Item::Spelled(text) if self.names.bytes(*text) == b"empty STRINGS" => {}
-                _ => {
-                    let problem = "a Gradient must name its values itself; inline it";
-                    return Err(refusal(self.py, problem.into()));
-                }
+                _ => self.body.may_mention_any = true,
             }
         }
-        Ok(())
     }
 }

@@ -53,6 +53,16 @@ impl<'py> Reader<'_, 'py> {
         Ok(id)
     }
 
+    /// A default graph takes this value from wherever it is used, so there its name counts.
+    fn define_free(&mut self, key: &Key<'py>, label: Name) {
+        let id = self.body.values.len();
+        let source = if let Key::Object(value) = key { Some(value.clone().unbind()) } else { None };
+        self.body.values.push(Value { label, source, maker: None, slot: 0, constant: None });
+        self.body.mentioned.insert(label);
+        self.scopes[0].values.insert(key.id(), id);
+        self.free.get_or_insert_default().push(id);
+    }
+
     /// The value, if the innermost graph defines it.
     pub(super) fn own(&mut self, key: &Key<'py>) -> Option<ValueId> {
         self.scope().values.get(&key.id()).copied()
@@ -69,11 +79,15 @@ impl<'py> Reader<'_, 'py> {
         let mut definitions = self.scopes.iter().enumerate().rev().filter_map(definition);
         let Some((depth, value)) = definitions.next() else {
             let label = key.label(self.py, self.names)?;
+            if self.free.is_some() {
+                self.define_free(key, label);
+                return self.find(key);
+            }
             return Err(refusal(
                 self.py,
                 format!(
                     "nothing defines the value {}. If a subgraph takes it from the graph around \
-                     it, pass that graph; otherwise export the model again",
+                     it, pass that graph; otherwise define it or remove its use",
                     self.names.quoted(self.py, label)
                 ),
             ));

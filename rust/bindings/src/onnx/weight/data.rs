@@ -1,14 +1,15 @@
 //! Fetches a tensor's data from whichever field holds it, and checks that it is all there.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use numpy::PyReadonlyArray1;
+use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PySlice};
 use structhash::Bytes;
 
 use super::{Any, Weight};
@@ -47,6 +48,31 @@ impl<'py> Stored<'py> {
         Self::Frozen(Arc::new(bytes), range)
     }
 
+    /// Drops what lies past this many bytes, if it is all zeros: padding, which no reader takes.
+    #[cold]
+    fn without_padding(self, nbytes: usize) -> PyResult<Self> {
+        match self {
+            Self::Frozen(bytes, range) => {
+                let end = range.start + nbytes;
+                let is_padding = (*bytes).as_ref()[end..range.end].iter().all(|&byte| byte == 0);
+                Ok(Self::Frozen(bytes, if is_padding { range.start..end } else { range }))
+            }
+            Self::Array(array) => {
+                let (py, end) = (array.py(), nbytes as isize);
+                let is_padding = array.cast::<PyArray1<u8>>().is_ok()
+                    && !array
+                        .get_item(PySlice::new(py, end, isize::MAX, 1))?
+                        .call_method0("any")?
+                        .is_truthy()?;
+                Ok(Self::Array(if is_padding {
+                    array.get_item(PySlice::new(py, 0, end, 1))?
+                } else {
+                    array
+                }))
+            }
+        }
+    }
+
     fn len(&self) -> PyResult<usize> {
         match self {
             Self::Frozen(_, range) => Ok(range.len()),
@@ -66,20 +92,27 @@ impl Weight {
     }
 
     fn require(&self, py: Python<'_>, found: usize, needed: u128, unit: &str) -> PyResult<()> {
-        if found as u128 == needed { Ok(()) } else { self.refuse_size(py, &found, needed, unit) }
+        match (found as u128).cmp(&needed) {
+            Ordering::Equal => Ok(()),
+            order => self.refuse_size(py, (&found, order), needed, unit),
+        }
     }
 
     #[cold]
     pub(super) fn refuse_size(
         &self,
         py: Python<'_>,
-        found: &dyn fmt::Display,
+        (found, order): (&dyn fmt::Display, Ordering),
         needed: u128,
         unit: &str,
     ) -> PyResult<()> {
         let label = self.label(py)?;
         let lack = format!("the tensor {label:?}, a {self}, needs {needed} {unit} but has {found}");
-        Err(refusal(py, format!("{lack}; export the model again with all of its weights")))
+        let remedy = match order {
+            Ordering::Greater => "cut its data to that size, or give it the shape of its data",
+            _ => "export the model again with all of its weights",
+        };
+        Err(refusal(py, format!("{lack}; {remedy}")))
     }
 
     pub(super) fn stored<'py>(&self, py: Python<'py>) -> PyResult<Stored<'py>> {
@@ -98,7 +131,7 @@ impl Weight {
             Some(Err(array)) => Some(Stored::Array(array.into_inner())),
             None => message.raw.map(|raw| Stored::within(&owner, raw)),
         };
-        let stored = match raw {
+        let mut stored = match raw {
             Some(raw) if !self.element.is_string() && message.typed_fields().next().is_none() => {
                 raw
             }
@@ -114,9 +147,13 @@ impl Weight {
                 }
             }
         };
-        match self.element.is_string() {
-            true => self.require(py, message.strings.len(), self.count(), "strings")?,
-            false => self.require(py, stored.len()?, self.nbytes, "bytes")?,
+        if self.element.is_string() {
+            self.require(py, message.strings.len(), self.count(), "strings")?;
+        } else if stored.len()? as u128 != self.nbytes {
+            if stored.len()? as u128 > self.nbytes {
+                stored = stored.without_padding(self.nbytes as usize)?;
+            }
+            self.require(py, stored.len()?, self.nbytes, "bytes")?;
         }
         Ok(stored)
     }
@@ -167,7 +204,7 @@ impl Weight {
         let Some(raw) = element.narrowed(integers)? else {
             let (label, name, field) = (self.label(py)?, &element.name, element.field());
             let problem = format!("the tensor {label:?} has numbers in {field} that are no {name}");
-            return Err(refusal(py, format!("{problem}; export the model again")));
+            return Err(refusal(py, format!("{problem}; bring them into that type's range")));
         };
         Ok(Some(raw))
     }

@@ -2,6 +2,7 @@
 
 mod data;
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Range;
 
@@ -16,6 +17,7 @@ use super::refusal;
 use super::stack::{Class, Stack};
 use crate::errors::from_core;
 use crate::export::Exporter;
+use crate::mapped_file::Watch;
 use crate::read::{Purpose, Reader};
 use crate::settings::Settings;
 use data::{Data, Stored};
@@ -28,22 +30,38 @@ pub struct Weight {
     pub element: &'static Element,
     pub shape: SmallVec<i64, 4>,
     pub nbytes: u128,
+    /// For a segment, the shape of the whole, and then its bounds. `shape` is its own length.
+    segment: Option<Box<[i64]>>,
     data: Data,
 }
 
 impl Weight {
     pub fn of_wire(owner: Bound<'_, PyBytes>, range: Range<usize>) -> PyResult<Self> {
         let py = owner.py();
-        let Message { data_type, dims, .. } = Message::parse(py, &owner.as_bytes()[range.clone()])?;
-        Self::new(py, data_type, dims, Data::Wire(owner.unbind(), range))
+        let Message { data_type, dims, segment, .. } =
+            Message::parse(py, &owner.as_bytes()[range.clone()])?;
+        Self::new(py, data_type, dims, segment, Data::Wire(owner.unbind(), range))
     }
 
-    fn new(py: Python<'_>, data_type: i32, shape: SmallVec<i64, 4>, data: Data) -> PyResult<Self> {
-        let mut weight = Self { element: Element::of(py, data_type)?, shape, nbytes: 0, data };
+    fn new(
+        py: Python<'_>,
+        data_type: i32,
+        mut shape: SmallVec<i64, 4>,
+        segment: Option<[i64; 2]>,
+        data: Data,
+    ) -> PyResult<Self> {
+        let segment = segment.map(|[begin, end]| {
+            let whole =
+                std::mem::replace(&mut shape, [end.saturating_sub(begin)].into_iter().collect());
+            whole.into_iter().chain([begin, end]).collect()
+        });
+        let element = Element::of(py, data_type)?;
+        let mut weight = Self { element, shape, nbytes: 0, segment, data };
         weight.nbytes = weight.count().saturating_mul(weight.element.bits as u128).div_ceil(8);
         if weight.shape.iter().any(|&size| size < 0) || weight.nbytes > isize::MAX as u128 {
             let (label, shape) = (weight.label(py)?, &weight.shape);
-            return Err(refusal(py, format!("the tensor {label:?} has the shape {shape:?}")));
+            let problem = format!("the tensor {label:?} has the shape {shape:?}");
+            return Err(refusal(py, format!("{problem}; give it the shape of its data")));
         }
         if let Some(Stored::Array(strings)) =
             weight.element.is_string().then(|| weight.stored(py)).transpose()?
@@ -61,7 +79,7 @@ impl Weight {
                 Data::Deferred(label.clone_ref(py), fetch.clone_ref(py))
             }
         };
-        Self { shape: self.shape.clone(), data, ..*self }
+        Self { shape: self.shape.clone(), segment: self.segment.clone(), data, ..*self }
     }
 
     pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -74,6 +92,13 @@ impl Weight {
 
     /// Pushes what it is compared as. If its content is not needed, its elements are zeros.
     pub fn push(&self, stack: &mut Stack<'_>, needs_content: bool) -> PyResult<()> {
+        let Some(segment) = &self.segment else { return self.push_data(stack, needs_content) };
+        stack.ints(segment)?;
+        self.push_data(stack, needs_content)?;
+        stack.tuple_of(2)
+    }
+
+    fn push_data(&self, stack: &mut Stack<'_>, needs_content: bool) -> PyResult<()> {
         let is_fetched = needs_content || self.element.is_string();
         let stored = is_fetched.then(|| self.stored(stack.py)).transpose()?;
         if !self.element.is_packed() {
@@ -132,12 +157,13 @@ impl Weight {
 
     /// A few of its elements, which equal tensors share.
     pub fn sample(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        let mut stack = Stack::new(py, Purpose::Question)?;
+        let (mut stack, files) = (Stack::new(py, Purpose::Question)?, Watch::start());
         self.push_elements(&mut stack, Some(&self.stored(py)?))?;
         let term = stack.pop();
         let tensor = crate::tensor::of_term(py, &term)?;
         let places = (0..tensor.element_count()).step_by(tensor.element_count() / SAMPLES + 1);
-        Ok(places.flat_map(|index| tensor.element(index)).collect())
+        let sample = places.flat_map(|index| tensor.element(index)).collect();
+        files.require_clear().map(|()| sample)
     }
 
     /// Whether it is one `bool` that is false.
@@ -162,9 +188,16 @@ pub struct OnnxWeight(pub Weight);
 #[pymethods]
 impl OnnxWeight {
     #[new]
-    fn new(label: Any<'_>, data_type: i32, shape: Vec<i64>, fetch: Py<PyAny>) -> PyResult<Self> {
-        let py = label.py();
-        Weight::new(py, data_type, shape.into(), Data::Deferred(label.unbind(), fetch)).map(Self)
+    #[pyo3(signature = (label, data_type, shape, fetch, segment=None))]
+    fn new(
+        label: Any<'_>,
+        data_type: i32,
+        shape: Vec<i64>,
+        fetch: Py<PyAny>,
+        segment: Option<[i64; 2]>,
+    ) -> PyResult<Self> {
+        let (py, data) = (label.py(), Data::Deferred(label.unbind(), fetch));
+        Weight::new(py, data_type, shape.into(), segment, data).map(Self)
     }
 
     #[getter]
@@ -174,9 +207,9 @@ impl OnnxWeight {
 
     /// Refuse it unless it takes this many bytes.
     fn require_bytes(&self, found: &Any<'_>) -> PyResult<()> {
-        match found.eq(self.0.nbytes)? {
-            true => Ok(()),
-            false => self.0.refuse_size(found.py(), found, self.0.nbytes, "bytes"),
+        match found.compare(self.0.nbytes)? {
+            Ordering::Equal => Ok(()),
+            order => self.0.refuse_size(found.py(), (found, order), self.0.nbytes, "bytes"),
         }
     }
 
