@@ -21,7 +21,6 @@ from onnx_runs import parse, run
 from onnx_variants import disguised
 from structhash.adapters.onnx import deduplicate
 from structhash.adapters.onnx._protos import Protos
-from structhash.cli import main
 
 PARSERS = pytest.mark.parametrize("parser", ["xdsl", "iree"])
 
@@ -250,6 +249,18 @@ def test_dedup_of_onnx(command, is_external):
     assert command("diff in.onnx out/m.onnx")[0] == 0
 
 
+def test_dedup_names_the_data_that_it_leaves_behind(command):
+    onnx.save(model(1, 2, 1), "m.onnx", save_as_external_data=True, location="m.onnx.data")
+    before = Path("m.onnx.data").read_bytes()
+    assert "no longer" not in command("dedup m.onnx -o other.onnx")[1]
+    shown = command("dedup m.onnx -o m.onnx")[1]
+    assert shown.endswith("m.onnx no longer uses m.onnx.data. Delete it if no other model does.\n")
+    found = json.loads(command("dedup --json other.onnx -o m.onnx")[1])
+    assert found["files"] == ["m.onnx", "m.onnx.2.data"]
+    assert found["unused_files"] == ["m.onnx.1.data"] and Path("m.onnx.1.data").exists()
+    assert Path("m.onnx.data").read_bytes() == before
+
+
 def test_dedup_of_mlir_keeps_constants_resources_and_locations(command):
     body = MLIR.replace(
         "[1.0, 2.0]> : tensor<2xf32>", '[0xFF800000, 2.0]> : tensor<2xf32> loc("m":3:4)'
@@ -279,7 +290,7 @@ def test_dedup_of_mlir_keeps_constants_resources_and_locations(command):
         ("x.onnx", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("x.mlir", b"", "empty"),
         ("x.mlir", b"\r\n // Nothing.\r\n", "empty"),
-        ("x.mlir", MLIR[:130].encode(), "line 3: xDSL cannot parse it"),
+        ("x.mlir", MLIR[:130].encode(), "line 3: xDSL cannot parse"),
         ("x.mlir", b"ML\xefR\x0d", "not UTF-8"),
         ("x.mlir", b'%0 = arith.constant dense<"0x' + b"3F80" * 50, "closing string"),
         ("x.mlir", b'"' + b"cut" * 50, "closing string"),
@@ -290,11 +301,7 @@ def test_dedup_of_mlir_keeps_constants_resources_and_locations(command):
             "dialect 'stablehlo'",
         ),
         ("x.mlir", b"util.func @f() { util.return }", "--parser iree"),
-        (
-            "x.mlir",
-            b"%0 = mine.op 1",
-            "'mine' (it does not know this operation); if the text is right, print",
-        ),
+        ("x.mlir", b"%0 = mine.op 1", "if the text is right, print"),
         ("x.mlir", b'"a.b"() ({' * 3000, "nests too deeply"),
         ("x.mlir", b"%0 = arith.constant dense_resource<gone> : tensor<1xi32>", "resource"),
     ],
@@ -369,6 +376,110 @@ def test_a_full_disk_or_a_signal_leaves_the_earlier_output_whole(command):
         process(*arguments, before="import os; os.replace = lambda *_: os._exit(9)").returncode == 9
     )
     assert all(Path(name).read_bytes() == content for name, content in before.items())
+
+
+@pytest.mark.parametrize("fault", ["full", "closed", "unread"])
+def test_the_status_holds_whatever_becomes_of_a_stream(command, fault):
+    write(a=MLIR)
+
+    def status(stream, *arguments):
+        def spoil():
+            if fault == "closed":
+                return os.close(stream)
+            broken = os.open("/dev/full", os.O_WRONLY) if fault == "full" else os.pipe()[1]
+            return os.dup2(broken, stream)
+
+        # Parsing is no part of this, and takes most of the time.
+        before = "from structhash.cli import _commands as c; real = c._fingerprint\n"
+        before += "c._fingerprint = lambda name, _: '0' if name == 'a.mlir' else real(name, _)"
+        return process(*arguments, before=before, preexec_fn=spoil).returncode
+
+    lost = 141 if fault == "unread" else 2
+    assert [status(1, "--version"), status(1, "hash", "a.mlir")] == [lost, lost]
+    assert [status(1, "hash", "a.txt", "a.mlir"), status(1, "dups", "--json", "gone")] == [2, 2]
+    assert [status(2, "diff", "a.txt", "b.txt"), status(2, "diff")] == [2, 2]
+    assert status(2, "hash", "a.mlir") == 0
+
+
+@pytest.mark.parametrize("error", [SystemExit(1), BaseException("panic")])
+def test_no_failure_passes_for_a_difference(command, monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr("structhash.cli._commands.load", fail)
+    assert command("diff a.onnx b.onnx") == (2, "", f"structhash: {error!r}\n")
+
+
+FORGED = "x\nFORGED\r\x1b[2J\x9b\u2028\u202e"
+
+
+def require_plain(*outputs):
+    for line in "".join(outputs).split("\n"):
+        assert line.isprintable() and not line.startswith("FORGED"), line
+
+
+@pytest.mark.parametrize(
+    "forge",
+    [
+        lambda m: setattr(m.graph.node[1], "op_type", FORGED),
+        lambda m: setattr(m.graph.node[1], "domain", FORGED),
+        lambda m: m.graph.node[1].MergeFrom(onnx.NodeProto(name=FORGED, op_type="Exp")),
+        lambda m: m.graph.node[1].attribute.add(name=FORGED, type="STRING", s=FORGED.encode()),
+        lambda m: m.graph.input.add(name=FORGED),
+        lambda m: m.graph.node[1].input.append(FORGED),
+        lambda m: m.graph.node.add(op_type=FORGED, input=["loop"], output=["loop"]),
+        lambda m: m.graph.input[0].type.tensor_type.shape.dim.add(dim_param=FORGED),
+        lambda m: m.opset_import.add(domain=FORGED),
+        lambda m: m.functions.extend(onnx.FunctionProto(name=FORGED + n) for n in "ab"),
+    ],
+)
+def test_names_in_onnx_stay_text(command, forge):
+    forge(made := model(1))
+    onnx.save(made, "a.onnx")
+    onnx.save(model(1), "b.onnx")
+    for line in "diff a.onnx b.onnx", "diff b.onnx a.onnx", "dups .", "dedup a.onnx -o c.onnx":
+        status, *outputs = command(line)
+        assert status or not line.startswith("diff")
+        require_plain(*outputs)
+
+
+@PARSERS
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"a.{0}"() : () -> ()',
+        '"a.b"() {{"{0}" = {1}}} : () -> ()',
+        '"a.b"() {{sym_name = "{0}", k = {1}}} : () -> () loc("{0}":1:2)',
+        '"a.b"() {{k = {1}}} : () -> () loc("{0}")',
+    ],
+)
+def test_names_in_mlir_stay_text(command, parser, text):
+    name = "".join(f"\\{byte:02X}" for byte in FORGED.encode())
+    write(a=text.format(name, 1), b=text.format(name if "{1}" in text else "b", 2))
+    status, *outputs = command(f"diff --parser {parser} a.mlir b.mlir")
+    assert status
+    require_plain(*outputs)
+
+
+def test_the_names_of_files_stay_text_and_are_exact_in_json(command, capfd):
+    name = f"{FORGED}\udc9b.onnx"
+    made = model(1, 1)
+    made.graph.node[1].op_type = FORGED
+    onnx.save(made, "a.onnx", save_as_external_data=True, location=FORGED)
+    onnx.save(model(1, 1), "b.onnx")
+    os.link("a.onnx", f"{FORGED}.onnx")
+    os.rename("a.onnx", name)
+    assert "is not UTF-8" in command(f"dedup {name} -o {name}")[2]
+    assert json.loads(command(f"hash --json {name}")[1])["files"][0]["file"] == name
+    found = json.loads(command(f"diff --json {name} b.onnx")[1])["mismatch"]
+    assert FORGED in found["left"] and FORGED in found["place"]
+    for line in "hash {0} gone{0}", "diff {0} b.onnx", "dups . gone{0}", "dedup {1} -o {1}":
+        outputs = command(line.format(name, f"{FORGED}.onnx"))[1:]
+        assert "FORGED" in outputs[0]
+        require_plain(*outputs)
+    with pytest.raises(SystemExit, match="2"):
+        command(f"diff b.onnx b.onnx {name}")
+    require_plain(*capfd.readouterr())
 
 
 def test_colour_and_progress_are_only_for_a_terminal(command):

@@ -3,16 +3,16 @@
 import argparse
 import atexit
 import gc
-import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import Any, NoReturn, override
 
 from structhash._core import __version__
+from structhash._printable import printable
 from structhash.cli import _commands, _dups
-from structhash.cli._files import CommandError
-from structhash.cli._terminal import complain
+from structhash.cli._files import CommandError, Errors
+from structhash.cli._terminal import complain, drop_unwritable_text, reserve_streams
 
 _EXAMPLES = """\
 examples:
@@ -25,8 +25,23 @@ examples:
 The exit status is 0 on success, 1 if diff finds a difference, and 2 on an error."""
 
 
+class _Parser(argparse.ArgumentParser):
+    @override
+    def error(self, message: str) -> NoReturn:
+        # It may quote the name of a file.
+        super().error(printable(message))
+
+    @override
+    def _print_message(self, message: str, file: Any = None) -> None:
+        # The base class hides a failure to write, so that `--version` would succeed.
+        if file is sys.stdout:
+            print(message, end="", flush=True)
+        else:
+            super()._print_message(message, file)
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="structhash",
         description="Compare, fingerprint and shrink .onnx and .mlir files by what they compute.",
         epilog=_EXAMPLES,
@@ -99,28 +114,30 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    options = _parser().parse_args(arguments)
+    reserve_streams()
     if arguments is None:
         # The process is ours. A parsed program is all alive, so searching it for garbage is in
         # vain, and so is freeing it just before the process ends.
         gc.disable()
         atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     # So that a half-written file is removed.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    options, errors = None, Errors()
     try:
+        options = _parser().parse_args(arguments, argparse.Namespace(errors=errors))
         status: int = options.run(options)
         sys.stdout.flush()
-        return status
     except KeyboardInterrupt:
         complain("interrupted")
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except Exception as error:  # Python's own status, 1, would say that two files differ.
-        complain(str(error) if isinstance(error, CommandError) else repr(error))
+        status = 141
+    except BaseException as error:  # Python's own status, 1, would say that two files differ.
+        if isinstance(error, SystemExit) and options is None:  # The arguments' parser is done.
+            raise
+        complain(str(error) if isinstance(error, CommandError | OSError) else repr(error))
         return 2
     finally:
         signal.signal(signal.SIGTERM, before)
+        drop_unwritable_text()
+    return 2 if errors.told else status

@@ -9,6 +9,7 @@ from typing import Any
 
 from structhash._core import fingerprint, first_mismatch, structural_hash
 from structhash._mismatch import Mismatch
+from structhash._printable import printable
 from structhash.cli._files import (
     CommandError,
     Rewritable,
@@ -23,11 +24,9 @@ from structhash.cli._terminal import (
     BOLD,
     GREEN,
     RED,
-    complain,
     counted,
     paint,
     print_json,
-    printable,
     progress_bar,
     size_text,
 )
@@ -42,7 +41,7 @@ def diff(options: argparse.Namespace) -> int:
         skip = options.skip_tensor_content
         try:
             mismatch = first_mismatch(left.root, right.root, skip_tensor_content=skip)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             for name, program in zip(names, (left, right), strict=True):
                 with blaming(name):
                     structural_hash(program.root, skip_tensor_content=skip)
@@ -63,7 +62,7 @@ def _text(mismatch: Mismatch) -> str:
     text = str(mismatch)
     if hasattr(mismatch, "operations"):
         # The operations are shown, and the path to them is in the library's terms.
-        return f"in an operation: {mismatch.reason}\n{text.partition(chr(10))[2]}"
+        return f"in an operation: {printable(mismatch.reason)}\n{text.partition('\n')[2]}"
     return text
 
 
@@ -83,21 +82,20 @@ def _described(mismatch: Any) -> dict[str, object]:
 
 
 def fingerprints(options: argparse.Namespace) -> int:
-    found, errors = [], []
+    found = []
     for name in options.files:
         try:
             with progress_bar(printable(name)):
                 digest = _fingerprint(name, options.parser)
         except CommandError as error:
-            errors.append(str(error))
-            complain(str(error))
+            options.errors.tell(str(error))
             continue
         found.append({"file": name, "fingerprint": digest})
         if not options.json:
             _print_as_sha256sum(digest, name)
     if options.json:
-        print_json({"files": found, "errors": errors})
-    return 2 if errors else 0
+        print_json({"files": found, "errors": options.errors.told})
+    return 0
 
 
 def _fingerprint(name: str, parser: str) -> str:
@@ -108,8 +106,8 @@ def _fingerprint(name: str, parser: str) -> str:
 
 
 def _print_as_sha256sum(digest: str, name: str) -> None:
-    escaped = name.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
-    line = f"{chr(92) * (escaped != name)}{digest}  {escaped}\n"
+    escaped = printable(name.replace("\\", "\\\\"))
+    line = f"{'\\' * (escaped != name)}{digest}  {escaped}\n"
     sys.stdout.buffer.write(os.fsencode(line))
     sys.stdout.buffer.flush()
 
@@ -127,14 +125,15 @@ def dedup(options: argparse.Namespace) -> int:
         with blaming(options.input):
             merges = program.deduplicate()
         with blaming(options.output):
+            earlier = _data_files(output)
             files = program.save(output, progress)
     after = total_size(files)
     written = [str(output.with_name(file.name)) for file in sorted(files)]
+    unused = sorted(str(file) for file in earlier if os.path.isfile(file))
     if options.json:
+        sizes = {"bytes_before": before, "bytes_after": after}
         changes = [merge._asdict() for merge in merges]
-        print_json(
-            {"files": written, "bytes_before": before, "bytes_after": after, "merges": changes}
-        )
+        print_json({"files": written, "unused_files": unused, **sizes, "merges": changes})
         return 0
     counts = collections.Counter(merge.kind for merge in merges)
     merged = ", ".join(counted(counts[kind], kind) for kind in ("weight", "node", "function"))
@@ -142,4 +141,15 @@ def dedup(options: argparse.Namespace) -> int:
     print(
         f"Wrote {printable(' and '.join(written))}: {size_text(after)}, from {size_text(before)}."
     )
+    for file in unused:
+        print(printable(f"{output} no longer uses {file}. Delete it if no other model does."))
     return 0
+
+
+def _data_files(output: Path) -> set[Path]:
+    """Return what holds the tensors of the file that is about to be replaced."""
+    if output.suffix.lower() != ".onnx":
+        return set()
+    from structhash.adapters.onnx._files import data_files
+
+    return data_files(output)

@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from structhash._core import structural_equal, structural_hash
+from structhash._printable import printable
 from structhash.cli._files import (
     SUFFIXES,
     CommandError,
+    Errors,
     Part,
     Program,
     blaming,
@@ -24,11 +26,9 @@ from structhash.cli._files import (
 )
 from structhash.cli._terminal import (
     BOLD,
-    complain,
     counted,
     paint,
     print_json,
-    printable,
     progress_bar,
     size_text,
 )
@@ -59,16 +59,16 @@ class _Survey:
     parts: list[Part] | None
 
 
-def _files_under(paths: list[str], errors: list[str]) -> Iterator[str]:
+def _files_under(paths: list[str], errors: Errors) -> Iterator[str]:
     def refuse(error: OSError) -> None:
-        errors.append(f"{error.filename}: {error.strerror}")
+        errors.tell(f"{error.filename}: {error.strerror}")
 
     seen = set()
     for path in paths:
         names = [path]
         if not os.path.lexists(path):
             names = []
-            errors.append(f"{path}: there is no such file or folder; check the path")
+            errors.tell(f"{path}: there is no such file or folder; check the path")
         elif os.path.isdir(path):
             names = sorted(
                 os.path.join(folder, name)
@@ -77,7 +77,7 @@ def _files_under(paths: list[str], errors: list[str]) -> Iterator[str]:
                 if name.lower().endswith(SUFFIXES)
             )
             if not names:
-                errors.append(f"{path}: no .onnx or .mlir file is in this folder; name another")
+                errors.tell(f"{path}: no .onnx or .mlir file is in this folder; name another")
         for name in names:
             place = Path(name).parent.resolve() / Path(name).name
             if place not in seen:
@@ -197,14 +197,14 @@ def _twins(functions: dict[int, _Entry]) -> dict[int, int]:
 
 
 def dups(options: argparse.Namespace) -> int:
-    errors: list[str] = []
+    errors: Errors = options.errors
     names, surveys = list(_files_under(options.paths, errors)), {}
     with progress_bar("Reading") as progress:
         for name in tracked(names, progress):
             try:
                 surveys[name] = _survey(name, options.parser)
             except CommandError as error:
-                errors.append(str(error))
+                errors.tell(str(error))
     matcher = _Matcher(list(surveys.values()))
     with progress_bar("Confirming") as progress:
         for name in tracked(list(surveys), progress):
@@ -221,7 +221,7 @@ def dups(options: argparse.Namespace) -> int:
             }
             for group in groups
         ]
-        print_json({"groups": listed, "bytes_saved": saving, "errors": errors})
+        print_json({"groups": listed, "bytes_saved": saving, "errors": errors.told})
     elif surveys:
         _print_groups(groups, options.all)
         where = counted(len(surveys), "file")
@@ -231,9 +231,7 @@ def dups(options: argparse.Namespace) -> int:
             if groups
             else f"No duplicates in {where}."
         )
-    for message in errors:
-        complain(message)
-    return 2 if errors else 0
+    return 0
 
 
 def _print_groups(groups: list[Group], is_whole: bool) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from structhash.cli._light_onnx import import_onnx_lightly
-from structhash.cli._terminal import Progress
+from structhash.cli._terminal import Progress, complain
 
 SUFFIXES = (".onnx", ".mlir")
 # The library says where in a Python value a fault lies, which means nothing for a file.
@@ -18,6 +18,17 @@ _PLACE = re.compile(r"^at (the root|<key>\S*): ")
 
 class CommandError(Exception):
     """A fault, as the one line that the user sees."""
+
+
+class Errors:
+    """The faults that a command goes on from, and that still decide its exit status."""
+
+    def __init__(self) -> None:
+        self.told: list[str] = []
+
+    def tell(self, message: str) -> None:
+        self.told.append(message)
+        complain(message)
 
 
 class Part(NamedTuple):

@@ -1,14 +1,17 @@
 """What the command shows: colour and progress at a terminal, and plain text elsewhere."""
 
 import contextlib
+import io
 import json
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import TextIO, TypeAlias
+from typing import TextIO
 
-Progress: TypeAlias = Callable[[int, int], object]
+from structhash._printable import printable
+
+type Progress = Callable[[int, int], object]
 """Takes the bytes done and their total."""
 
 BOLD, RED, GREEN = 1, 31, 32
@@ -20,15 +23,32 @@ def paint(text: str, colour: int, stream: TextIO | None = None) -> str:
     return f"\x1b[{colour}m{text}\x1b[0m" if is_wanted and (stream or sys.stdout).isatty() else text
 
 
-def printable(text: str) -> str:
-    """Return a user's text as one line that cannot steer a terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
-
-
 def complain(message: str) -> None:
-    # A progress bar may be on the line.
-    start = "\r\x1b[K" if sys.stderr.isatty() else ""
-    print(start + paint("structhash:", RED, sys.stderr), printable(message), file=sys.stderr)
+    """Tell of an error. If that fails too, the exit status is all that is left to tell it."""
+    with contextlib.suppress(OSError):
+        # A progress bar may be on the line.
+        start = "\r\x1b[K" if sys.stderr.isatty() else ""
+        print(start + paint("structhash:", RED, sys.stderr), printable(message), file=sys.stderr)
+
+
+def reserve_streams() -> None:
+    """Make writes to a closed stream fail. Python drops them, and gives its number to a file."""
+    for number, name in (1, "stdout"), (2, "stderr"):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDONLY), number)
+            setattr(sys, name, open(number, "w", closefd=False))  # noqa: SIM115
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def drop_unwritable_text() -> None:
+    """Python would try it again as it exits, and then replace the exit status with 120."""
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except OSError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def print_json(result: object) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from structhash._errors import short_path
 from structhash._mismatch import Mismatch
+from structhash._printable import printable
 from structhash.adapters.mlir._packages import package_of
 
 _SHOWN = 400
@@ -70,4 +71,5 @@ def explain(mismatch: Mismatch, depth: int, left: Any, right: Any) -> OperationM
             lines.append(f"         where the element is {mismatch.elements[index]}")
     fields = {field.name: getattr(mismatch, field.name) for field in dataclasses.fields(mismatch)}
     fields["reason"] = reason
-    return OperationMismatch(**fields, operations=(left, right), text="\n".join(lines))
+    text = "\n".join(map(printable, lines))
+    return OperationMismatch(**fields, operations=(left, right), text=text)
