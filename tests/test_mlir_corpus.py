@@ -1,19 +1,16 @@
-"""Every MLIR file that xDSL ships, under single mutations and against MLIR's own equivalence."""
+"""Every MLIR file of xDSL's tests, under single mutations and against MLIR's own equivalence."""
 
 import collections
 import contextlib
-import importlib.metadata
 import random
 import re
 import warnings
 
+import mlir_corpus
 import pytest
 import structhash as sh
 from mlir_frontends import IREE, JAXLIB, MODULES, XDSL
 from xdsl.dialects import builtin
-
-DISTRIBUTION = importlib.metadata.distribution("xdsl")
-FILES = sorted(DISTRIBUTION.locate_file(f) for f in DISTRIBUTION.files if f.suffix == ".mlir")
 
 # Our options, by the flags that make MLIR ask the same question.
 LOCATIONS, ATTRIBUTES, PROPERTIES, COMMUTATIVITY = 1, 2, 4, 8
@@ -111,7 +108,7 @@ def xdsl_mutations(module, choose):
 def test_xdsl_corpus():
     counts, choose = collections.Counter(), random.Random(0).choice
     with warnings.catch_warnings(action="ignore"):
-        for file, text, module in parsable(XDSL, FILES):
+        for file, text, module in parsable(XDSL, mlir_corpus.files()):
             counts["parsed"] += 1
             if is_refused(module):
                 counts["refused"] += 1
@@ -185,7 +182,7 @@ KINDS = ("location", "attribute", "property", "type", "successor", "operand", "s
 @pytest.fixture
 def mlir_files():
     # One of the files that are meant to be invalid crashes MLIR's parser.
-    yield [file for file in FILES if "invalid" not in file.name]
+    yield [file for file in mlir_corpus.files() if "invalid" not in file.name]
     MODULES.clear()
 
 
@@ -242,7 +239,7 @@ def test_the_python_api_reads_what_the_c_api_reads(mlir_files):
         key = sh.StructuralKey(module)
         assert sh.structural_equal(key, JAXLIB.parse(renamed(text))), file
         copy = module.clone(ip=False).operation
-        if mutate(JAXLIB, copy, choose(KINDS[1:]), choose):
+        if any(mutate(JAXLIB, copy, choose(KINDS[1:]), choose) for _ in range(2)):
             assert not sh.structural_equal(key, copy), file
             counts["mutated"] += 1
         # The packages differ in version and dialects. What they print alike, they must read alike.
