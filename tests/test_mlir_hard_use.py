@@ -5,16 +5,18 @@ import gc
 import signal
 from collections import OrderedDict
 
+import numpy as np
 import pytest
 import structhash as sh
+import xdsl
 from checks import assert_all_distinct, assert_differ, assert_refused, assert_same
 from mlir_frontends import IREE, JAXLIB, MODULES, XDSL, each
 from structhash import _core
-from structhash.adapters.mlir import _bindings
+from structhash.adapters.mlir import OperationMismatch, _bindings, _xdsl
 from structhash.adapters.mlir._packages import package_of
 from test_mlir import MAPPED, calling, computing, function, holding, parsed, resource
 from xdsl.dialects import builtin, test
-from xdsl.ir import Data, ParametrizedAttribute
+from xdsl.ir import Block, Data, ParametrizedAttribute, Region
 from xdsl.irdl import irdl_attr_definition
 
 everywhere = pytest.mark.parametrize(**each(XDSL, IREE, JAXLIB))
@@ -148,16 +150,167 @@ def erase(mlir, operation):
     operation.erase()
 
 
-@everywhere
-def test_a_key_function_may_erase_what_an_earlier_item_referred_to(mlir):
-    @dataclasses.dataclass
-    class Later:
+def by_key(callback):
+    class Keyed:
         pass
 
+    sh.register(Keyed, key=lambda _: callback())
+    return Keyed()
+
+
+def by_dlpack(callback):
+    class Exported:
+        def __dlpack__(self, **options):
+            callback()
+            return np.zeros(2).__dlpack__(**options)
+
+    return Exported()
+
+
+def once(action):
+    pending = [action]
+    return lambda *_: pending.pop()() if pending else None
+
+
+@everywhere
+@pytest.mark.parametrize("running", [by_key, by_dlpack])
+def test_a_callback_may_erase_what_an_earlier_item_referred_to(mlir, running):
     first, second, callee = mlir.walk(mlir.parse(2 * holding("@g") + computing("addi")))[1:4]
-    sh.register(Later, key=lambda _: erase(mlir, callee))
-    items = [first, Later(), second, *mlir.find(holding("@g"), "x.op")]
+    later = running(once(lambda: erase(mlir, callee)))
+    items = [first, later, second, *mlir.find(holding("@g"), "x.op")]
     assert sh.dedup(items, **MAPPED) == [0, 1, 2, 2]
+
+
+@everywhere
+def test_a_finalizer_may_erase_what_an_earlier_item_referred_to(mlir):
+    class Finalized(np.ndarray):
+        def __del__(self):
+            erase(mlir, callee)
+
+    class Exported:
+        def __init__(self, cls):
+            self.cls = cls
+
+    # The second item is dropped as a duplicate, and its array with it.
+    sh.register(Exported, key=lambda one: np.zeros(2).view(one.cls).view(np.ndarray))
+    first, second, callee = mlir.walk(mlir.parse(2 * holding("@g") + computing("addi")))[1:4]
+    [lone] = mlir.find(holding("@g"), "x.op")
+    items = [(Exported(np.ndarray), first), (Exported(Finalized), first), second, lone]
+    assert sh.dedup(items, **MAPPED) == [0, 0, 2, 2]
+
+
+@in_bindings
+def test_a_callback_does_not_hide_that_a_distinct_attribute_is_shared(mlir):
+    def around(numbers):
+        first, second = mlir.find("".join(holding(f"distinct[{n}]<1>") for n in numbers), "x.op")
+        return [first, between, second]
+
+    between = by_key(lambda: 1)
+    assert not sh.structural_equal(around("00"), around("01"))
+
+
+@in_bindings
+def test_a_mismatch_does_not_show_an_operation_that_a_callback_erased(mlir):
+    left, right = parsed(mlir, computing("addi"), computing("subi"))
+    assert type(sh.first_mismatch([left, np.ones(1)], [right, np.ones(1)])) is OperationMismatch
+    later = by_key(once(lambda: mlir.walk(left)[1].erase()))
+    found = sh.first_mismatch([left, later], [right, later])
+    assert type(found) is sh.Mismatch and "arith.addi" in str(found)
+
+
+@in_bindings
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGUSR1, None], ids=str)
+def test_a_handler_or_the_collector_does_not_erase_a_root_in_mid_read(mlir, number, monkeypatch):
+    def provoking(operation, generic=_bindings._generic, **flags):
+        if number:
+            signal.raise_signal(number)
+        else:
+            garbage = Garbage()
+            garbage.itself = garbage
+            del garbage
+            [[] for _ in range(5 * gc.get_threshold()[0])]
+        return generic(operation, **flags)
+
+    class Garbage:
+        def __del__(self):
+            erase_last()
+
+    first = holding(f"#x.new<{mlir.name} {number}>")
+    module = mlir.parse(first + function(3 * holding("1") + "%r = arith.subi %a, %b : i32"))
+    states = [mlir.parse(text) for text in (module.get_asm(), first)]
+    last = mlir.walk(module)[2]
+    erase_last = once(last.erase)
+    monkeypatch.setattr(_bindings, "_generic", provoking)
+    previous = signal.signal(number or signal.SIGUSR1, erase_last if number else signal.SIG_DFL)
+    try:
+        found = sh.fingerprint(module)
+        gc.collect()
+    finally:
+        signal.signal(number or signal.SIGUSR1, previous)
+        monkeypatch.undo()
+    assert len(mlir.walk(module)) == 2
+    assert found in [sh.fingerprint(state) for state in states]
+
+
+def test_a_branch_to_a_block_of_another_region_is_free():
+    def branching():
+        target = Block([test.TestTermOp()])
+        source = Block([test.TestTermOp(successors=[target])])
+        return test.TestOp(regions=[Region(source), Region(target)]), target
+
+    (operation, target), (other, _) = branching(), branching()
+    assert sh.structural_equal(sh.StructuralKey(operation), operation)
+    assert sh.free_vars(operation) == [target]
+    assert not sh.structural_equal(operation, other)
+    assert sh.structural_equal(operation, other, **MAPPED)
+
+
+@in_bindings
+def test_a_branch_to_a_block_of_another_region_equals_itself(mlir):
+    region = '{ "x.br"()[^next] : () -> () ^next: "x.end"() : () -> () }'
+    module = mlir.parse(f'"x.op"() ({region}, {region}) : () -> ()')
+    branch, _, other, _ = mlir.walk(module)[2:]
+    own, branch.successors[0] = branch.successors[0], other.successors[0]
+    assert sh.dedup([module, module.opview]) == [0, 0]
+    assert sh.first_mismatch([module], [module.opview]) is None
+    branch.successors[0] = own
+
+
+def test_an_unknown_release_of_xdsl_is_refused(monkeypatch):
+    monkeypatch.setattr(xdsl, "__version__", "0.83.0")
+    with pytest.raises(TypeError, match=r"0.83.0 is installed; run pip install 'xdsl~=0.82.0'"):
+        _xdsl.require_known_release.__wrapped__()
+
+
+def test_xdsl_has_no_field_that_the_reader_does_not_know():
+    operation = test.TestOp(
+        result_types=[builtin.i8], regions=[Region(Block(arg_types=[builtin.i8]))]
+    )
+    [region], [result] = operation.regions, operation.results
+    read = {
+        operation: "_operands results _successors properties attributes location regions parent "
+        "_next_op",
+        region: "_first_block parent",
+        region.block: "_args _first_op _next_block parent",
+        region.block.args[0]: "_type location block",
+        result: "_type op",
+    }
+    derived = (
+        "_operand_uses _successor_uses _prev_op _last_op _prev_block _last_block first_use index"
+    )
+    for part, names in read.items():
+        fields = {field.name for field in dataclasses.fields(part)} | vars(part).keys()
+        assert fields - {*derived.split(), "_name_hint"} == set(names.split())
+
+
+@in_bindings
+def test_bindings_that_print_in_an_unknown_way_are_refused(mlir, monkeypatch):
+    def generic(operation, generic=_bindings._generic, **flags):
+        return generic(operation, **flags).replace("<{", "props{")
+
+    monkeypatch.setattr(_bindings, "_generic", generic)
+    with pytest.raises(TypeError, match="in a way that structhash does not know"):
+        _bindings.Bindings(mlir.ir.Operation.__module__)
 
 
 @in_bindings

@@ -311,7 +311,7 @@ pub fn dedup<'py>(
         }
         let term = reader.read_at(&item?, &|| format!("items[{index}]"))?;
         let (slot, _) = state::ask(py, |arena| table.find_or_insert(arena, &term, || index))?;
-        py.check_signals()?;
+        reader.check_signals()?;
         Ok(table[slot])
     };
     let indices = items.enumerate().map(&mut first_equal).collect();

@@ -4,22 +4,45 @@
 //! asks whether Ctrl-C was pressed, and ends if so. The handler runs after that, and should it
 //! return, the walk starts again.
 
+use std::cell::Cell;
+
 use pyo3::ffi;
 use pyo3::prelude::*;
 use structhash::Arena;
 
+use crate::state::GilCell;
 use crate::{hooks, state};
+
+static PAUSES: GilCell<Cell<u64>> = GilCell::new(Cell::new(0));
+
+/// How often a call has stopped to let handlers or other threads run. What is known of objects that
+/// they could change holds only while this stands.
+pub fn pauses(py: Python<'_>) -> u64 {
+    PAUSES.get(py).get()
+}
+
+pub fn count_pause(py: Python<'_>) {
+    PAUSES.get(py).update(|pauses| pauses + 1);
+}
+
+/// Takes a Ctrl-C without running any handler. If there was one, [`handle_interrupt`] must follow.
+#[inline(always)]
+pub fn take_interrupt(_: Python<'_>) -> bool {
+    // SAFETY: the GIL is held, and the call only reads and clears a flag.
+    unsafe { ffi::PyOS_InterruptOccurred() != 0 }
+}
 
 /// Lends the arena to walks that Ctrl-C ends with `Error::Interrupted`. That takes the signal, so
 /// the caller must then call [`handle_interrupt`].
 #[inline(always)]
 pub fn with_arena<T>(py: Python<'_>, ask: impl FnOnce(&mut Arena) -> T) -> T {
-    // SAFETY: the GIL is held while the arena is borrowed, and the call only reads and clears a flag.
-    let was_pressed = || unsafe { ffi::PyOS_InterruptOccurred() != 0 };
+    // SAFETY: the GIL is held while the arena is borrowed.
+    let was_pressed = || take_interrupt(unsafe { Python::assume_attached() });
     state::with_arena(py, |arena| arena.interruptible(was_pressed, ask))
 }
 
 #[cold]
 pub fn handle_interrupt(py: Python<'_>) -> PyResult<()> {
+    count_pause(py);
     hooks::call(py, "handle_interrupt", ()).map(drop)
 }

@@ -203,6 +203,7 @@ pub fn without_gil<T: Send>(
     work: impl FnOnce(GoOn<'_>) -> T + Send,
 ) -> PyResult<T> {
     const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+    signals::count_pause(py);
     let (mut checked, mut signals) = (Instant::now(), Ok(()));
     let result = py.detach(|| {
         work(&mut || {

@@ -29,11 +29,23 @@ COMMUTATIVE = frozenset(
 # MLIR prints a constant's bytes in hexadecimal if it has more elements than this.
 _LONGEST_LIST = 100
 _SHOWN_ELEMENTS = 8
-_KEPT_TEXTS, _KEPT_TEXT_LEN = 1 << 12, 1 << 10
+
+# It must print as it is written. Older releases pack booleans into bits.
+_PROBE = f"""
+"builtin.module"() <{{sym_name = "m"}}> ({{
+  %0 = "x.y"() <{{p = 1 : i8}}> ({{
+  ^bb0(%arg0: i1):
+    "x.z"(%arg0)[^bb1] {{a = dense<"0x{_LONGEST_LIST * "01"}00"> : tensor<101xi1>}} : (i1) -> ()
+  ^bb1:  // pred: ^bb0
+    "x.z"() : () -> ()
+  }}, {{
+  }}) {{a}} : () -> i8
+}}) : () -> ()
+"""
 
 _COMPLEX = re.compile(r"dense<([^<>]*)> : ((?:tensor|vector)<((?:\d+x)*)(complex<\w+>)>)")
 
-_Entries = list[tuple[str, object]]
+type _Entries = list[tuple[str, object]]
 
 
 def _generic(operation: Any, **flags: Any) -> Any:
@@ -59,8 +71,30 @@ class Bindings:
         self._ir: Any = sys.modules[module]
         self._extension = sys.modules[module.removesuffix(".ir")].__file__
         self._inherent: dict[tuple[str, str], bool] = {}
-        self._without_resources: set[bytes] = set()
         self.wrappers = self._wrappers()
+        self._require_known_behaviour(module.partition(".")[0])
+
+    def _require_known_behaviour(self, package: str) -> None:
+        """MLIR has no version to ask for, so try what the readers take for granted."""
+        ir = self._ir
+        try:
+            context = ir.Context()
+            context.allow_unregistered_dialects = True
+            module = ir.Module.parse(_PROBE, context)
+            printed = _generic(module.operation, use_local_scope=True)
+            flags = getattr(ir, "OperationEquivalenceFlags", None)
+            is_known = _PROBE.split() == printed.split()
+            is_known = is_known and (
+                flags is None or (flags.IGNORE_LOCATIONS, flags.IGNORE_COMMUTATIVITY) == (1, 8)
+            )
+        except AttributeError, TypeError, ir.MLIRError:
+            is_known = False
+        if not is_known:
+            raise UnreadableError(
+                f"the MLIR in {package} prints or stores operations in a way that structhash does "
+                "not know; use a release that is built on LLVM 24, such as iree-base-compiler 3.14 "
+                "or jaxlib 0.12"
+            )
 
     def _wrappers(self) -> dict[str, tuple[object, bytes]]:
         """Return, by class, the function that wraps a capsule, and the name that that must have."""
@@ -78,7 +112,7 @@ class Bindings:
         try:
             library = ctypes.CDLL(self._extension, mode=os.RTLD_NOLOAD)
             return ctypes.cast(library[name], ctypes.c_void_p).value
-        except (AttributeError, OSError):
+        except AttributeError, OSError:
             return None
 
     element = staticmethod(_shapes.element)
@@ -94,7 +128,7 @@ class Bindings:
     def require_no_resource(self, part: Any, text: bytes) -> None:
         """`text` is the print of an attribute, a type, a location or an operation's properties."""
         ir = self._ir
-        if text in self._without_resources or isinstance(part, Shape):
+        if isinstance(part, Shape):
             return
         if isinstance(part, ir.Operation):
             holder = self._without(part, list(part.attributes))
@@ -105,10 +139,6 @@ class Bindings:
         whole = _generic(holder, skip_regions=True, large_elements_limit=_SHOWN_ELEMENTS)
         if whole.rstrip().endswith("#-}"):
             raise _shapes.private_resource(text.decode(errors="replace"))
-        if len(self._without_resources) == _KEPT_TEXTS:
-            self._without_resources.clear()
-        if len(text) <= _KEPT_TEXT_LEN:
-            self._without_resources.add(text)
 
     def _without(self, operation: Any, names: Iterable[str]) -> Any:
         """Return a detached copy that lacks these attributes."""
@@ -135,6 +165,22 @@ class Bindings:
     def text(self, operation: Any) -> str:
         text = _head_text(operation, large_elements_limit=_SHOWN_ELEMENTS)
         return text.replace("dense_resource<__elided__>", "dense<...>")
+
+    def is_alive(self, operation: Any, root: Any) -> bool:
+        """Look for it around the root that it was read from, since its own handle may dangle."""
+        results, is_found = self._ir.WalkResult, False
+
+        def visit(other: Any) -> Any:
+            nonlocal is_found
+            is_found = other == operation
+            return results.INTERRUPT if is_found else results.ADVANCE
+
+        with contextlib.suppress(RuntimeError):  # The root itself was erased.
+            around = root.operation
+            while around is not None and not is_found:
+                around.walk(visit, self._ir.WalkOrder.PRE_ORDER)
+                around = self.parent(around)
+        return is_found
 
     def source(self, value: Any) -> str | None:
         """The text of its user already names a value."""

@@ -47,8 +47,15 @@ class OperationMismatch(Mismatch):
         return self.text
 
 
-def explain(mismatch: Mismatch, depth: int, left: Any, right: Any) -> OperationMismatch:
-    """`left` and `right` are the operations that the first `depth` steps of the path lead to."""
+def explain(mismatch: Mismatch, depth: int, around: list[tuple[Any, Any]]) -> Mismatch:
+    """`around` holds the objects on the path, to the operations that `depth` steps lead to."""
+    left, right = around[-1]
+    roots = next(pair for pair in around if package_of(type(pair[0])))
+    packages = [package for side in (left, right) if (package := package_of(type(side)))]
+    # Code that ran after they were read may have erased them.
+    sides = zip(packages, (left, right), roots, strict=True)
+    if not all(package.is_alive(operation, root) for package, operation, root in sides):
+        return mismatch
     inner = "".join(_STEP.findall(mismatch.path)[depth:]).removeprefix(".")
     found = ((re.match(pattern, inner), subject) for pattern, subject in _SUBJECTS.items())
     reason = next(match.expand(subject) for match, subject in found if match)
@@ -58,8 +65,7 @@ def explain(mismatch: Mismatch, depth: int, left: Any, right: Any) -> OperationM
         reason += f": {mismatch.reason}"
     lines = [f"at {short_path(mismatch.path)}: {reason}"]
     for index, (side, operation) in enumerate((("left: ", left), ("right:", right))):
-        package = package_of(type(operation))
-        assert package is not None
+        package = packages[index]
         text = " ".join(package.text(operation).split())
         lines.append(f"  {side} {text[:_SHOWN]}{' ...' if len(text) > _SHOWN else ''}")
         if place := package.place(operation):

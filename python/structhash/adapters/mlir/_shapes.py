@@ -42,6 +42,19 @@ def encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogatepass")
 
 
+def unescaped(quoted: str) -> str:
+    """Return what the text between the quotes of a string stands for."""
+
+    def meaning(escape: re.Match[bytes]) -> bytes:
+        if len(escape[1]) == 2:
+            return bytes.fromhex(escape[1].decode())
+        return {b"n": b"\n", b"t": b"\t"}.get(escape[1], escape[1])
+
+    return re.sub(rb"\\([0-9a-fA-F]{2}|.)", meaning, quoted.encode()).decode(
+        errors="backslashreplace"
+    )
+
+
 def printed(text: str) -> Shape:
     return Shape("printed", encoded(text))
 

@@ -2,11 +2,13 @@
 
 import dataclasses
 import enum
+import functools
 import io
 from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
+import xdsl
 from xdsl.dialects import builtin
 from xdsl.ir import (
     Attribute,
@@ -24,6 +26,8 @@ from structhash._errors import UnreadableError
 from structhash._names import qualified_name
 from structhash.adapters.mlir import _shapes, _xdsl_resources
 from structhash.adapters.mlir._shapes import Elements, Shape
+
+_RELEASE = "0.82"
 
 # xDSL gives it the trait, wrongly.
 _NOT_COMMUTATIVE = {"bigint.sub"}
@@ -54,6 +58,16 @@ _DESCRIBED = (
 )
 
 
+@functools.cache
+def require_known_release() -> None:
+    """The reader takes operations' private fields, and any release may add one that counts."""
+    if (installed := str(xdsl.__version__)).split(".")[:2] != _RELEASE.split("."):
+        raise UnreadableError(
+            f"structhash reads the private fields of xDSL {_RELEASE}, and {installed} is "
+            f"installed; run pip install 'xdsl~={_RELEASE}.0'"
+        )
+
+
 class _HeadPrinter(Printer):
     """Leaves out regions and large constants."""
 
@@ -72,6 +86,9 @@ class Xdsl:
     family = "xdsl"
     string_class = builtin.StringAttr
     encoded = staticmethod(_shapes.encoded)
+
+    def __init__(self) -> None:
+        require_known_release()
 
     def traits(self, cls: type[Operation]) -> tuple[str | None, bool, bool]:
         """Return the opcode, whether it commutes, and whether it may be a symbol table."""
@@ -153,6 +170,10 @@ class Xdsl:
         stream = io.StringIO()
         _HeadPrinter(stream, print_generic_format=True).print_op(operation)
         return stream.getvalue()
+
+    def is_alive(self, operation: Any, root: Any) -> bool:
+        """An erased operation of xDSL can still be shown."""
+        return True
 
     def source(self, value: Any) -> str | None:
         # A print of one operation numbers its operands afresh, so it does not show this.

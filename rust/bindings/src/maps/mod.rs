@@ -216,7 +216,7 @@ impl Table {
             reader.forget_all_but_symbols(key);
             replaced.extend(self.replace(&term, key, value)?.filter(|old| !old.is_none()));
             if index % 64 == 0 {
-                py.check_signals()?;
+                reader.check_signals()?;
             }
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! What several front ends take from the Python side.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ffi::c_void;
 
 use pyo3::prelude::*;
@@ -10,7 +12,7 @@ use super::constants::Elements;
 use super::frontend::{self, Few, Result, Shape};
 use super::prints;
 use crate::errors::refusal;
-use crate::state::{self, Owned};
+use crate::state::{self, GilCell, Owned};
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -60,8 +62,26 @@ pub fn leftover(py: Python<'_>, print: &[u8], is_marked: bool) -> Result<Option<
     Ok(prints::leftover_properties(&bare))
 }
 
-pub fn require_no_resource<'py>(helper: &Any<'py>, holder: &Any<'py>, text: &[u8]) -> Result<()> {
-    let (py, text) = (helper.py(), PyBytes::new(helper.py(), text));
-    helper.call_method1(intern!(py, "require_no_resource"), (holder, text))?;
+/// Has `check` look for a resource behind a text, unless this package has shown it to have none.
+pub fn require_no_resource(
+    helper: &Any<'_>,
+    text: &[u8],
+    check: impl FnOnce(Bound<'_, PyBytes>) -> Result<()>,
+) -> Result<()> {
+    const KEPT_TEXTS: usize = 1 << 12;
+    const KEPT_LEN: usize = 1 << 10;
+    /// Each is the address of a helper, which is never freed, and then a text.
+    static PLAIN: GilCell<RefCell<BTreeSet<Vec<u8>>>> = GilCell::new(RefCell::new(BTreeSet::new()));
+
+    let (py, key) = (helper.py(), [&helper.as_ptr().addr().to_le_bytes(), text].concat());
+    if PLAIN.get(py).borrow().contains(&key) {
+        return Ok(());
+    }
+    check(PyBytes::new(py, text))?;
+    let mut plain = PLAIN.get(py).borrow_mut();
+    if plain.len() == KEPT_TEXTS {
+        plain.clear();
+    }
+    plain.extend((text.len() <= KEPT_LEN).then_some(key));
     Ok(())
 }

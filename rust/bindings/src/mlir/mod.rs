@@ -13,6 +13,7 @@ mod operations;
 mod parts;
 mod portable;
 mod prints;
+mod shelter;
 mod symbols;
 mod text;
 mod vocabulary;
@@ -20,15 +21,17 @@ mod xdsl;
 
 use hashbrown::HashMap;
 use pyo3::prelude::*;
-use structhash::Term;
+use structhash::{Error, Term};
 
 use crate::errors::ReadError;
 use crate::object::Object;
 use crate::read::Purpose;
 use crate::settings::Settings;
+use crate::signals;
 use crate::state::{self, Owned};
 use frontend::Result;
 use operations::Translation;
+use shelter::sheltered;
 use vocabulary::{Classes, Request};
 
 /// How to read the operations of one package.
@@ -88,17 +91,43 @@ pub struct Packages(HashMap<usize, &'static Package>);
 
 trait ReadsRoots<'py> {
     fn read(&mut self, root: &Bound<'py, PyAny>) -> Result<Owned>;
+
+    /// Drops all that points to operations, without looking at them. Types and attributes stay,
+    /// since they never change, and live as long as their context.
+    fn forget_operations(&mut self);
 }
 
-/// The translations of one call. Its roots share their types, attributes and symbol tables.
+/// The translations of one call. Its roots share their types and attributes, and also their symbol
+/// tables and callees for as long as no code can have erased or changed those.
 #[derive(Default)]
-pub struct Translations<'py>(Vec<(&'static Package, Box<dyn ReadsRoots<'py> + 'py>)>);
+pub struct Translations<'py> {
+    each: Vec<(&'static Package, Box<dyn ReadsRoots<'py> + 'py>)>,
+    /// The translation that read the last root, and [`signals::pauses`] at that time.
+    last: Option<(usize, u64)>,
+    has_run_code: bool,
+}
 
 impl<'py> Translations<'py> {
-    /// They point into the IR, so they must go before any code runs that could change or free it.
     #[inline]
     pub fn forget(&mut self) {
-        self.0.clear();
+        self.each.clear();
+        self.has_run_code = false;
+    }
+
+    /// Says that the program's own code may run. What that makes may have a finalizer, which runs
+    /// whenever it is dropped, so from now on each root finds its symbols afresh.
+    #[inline(always)]
+    pub fn stop_sharing(&mut self) {
+        self.has_run_code = true;
+    }
+
+    /// Python's own check does not tell whether a handler ran. So while roots share what one could
+    /// erase, only Ctrl-C is looked for, and other signals wait for the end of the call.
+    pub fn check_signals(&self, py: Python<'_>) -> PyResult<()> {
+        if self.each.is_empty() || self.has_run_code {
+            return py.check_signals();
+        }
+        if signals::take_interrupt(py) { signals::handle_interrupt(py) } else { Ok(()) }
     }
 
     pub fn read(
@@ -109,17 +138,39 @@ impl<'py> Translations<'py> {
         settings: Settings,
         is_closed: bool,
     ) -> std::result::Result<Term, ReadError> {
-        let mut read = || {
-            let known = self.0.iter().position(|(other, _)| std::ptr::eq(*other, package));
-            let index = known.unwrap_or(self.0.len());
-            if known.is_none() {
-                let helper = package.helper.bind(root.py()).to_owned();
-                let request = Request { helper, purpose, settings, is_closed };
-                self.0.push((package, package.translation(request)?));
+        let py = root.py();
+        let known = self.each.iter().position(|(other, _)| std::ptr::eq(*other, package));
+        let index = known.unwrap_or(self.each.len());
+        if known.is_none() {
+            let helper = package.helper.bind(py).to_owned();
+            let request = Request { helper, purpose, settings, is_closed };
+            self.each.push((package, package.translation(request).map_err(|failed| *failed.0)?));
+        }
+        // A node's ignored fields may hold anything, and asking what they are runs code.
+        self.has_run_code |= purpose == Purpose::Node;
+        let translation = &mut self.each[index].1;
+        loop {
+            // Finalizers that are due run now, and not in the middle of the root.
+            state::sweep(py);
+            let now = Some((index, signals::pauses(py)));
+            if self.last.take() != now || self.has_run_code {
+                translation.forget_operations();
             }
-            self.0[index].1.read(root)
-        };
-        read().map(Owned::into_term).map_err(|failed| *failed.0)
+            let term = match package.access {
+                Access::Portable => sheltered(py, || translation.read(root)),
+                Access::Xdsl(_) | Access::Native(_) => translation.read(root),
+            };
+            match term.map_err(|failed| *failed.0) {
+                Ok(term) => {
+                    self.last = now;
+                    return Ok(term.into_term());
+                }
+                Err(ReadError::Core(Error::Interrupted)) => {
+                    signals::handle_interrupt(py).map_err(ReadError::signal)?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
     }
 }
 
@@ -127,24 +178,23 @@ impl<'py> Translations<'py> {
 /// the roots down to the difference, left and right in turn.
 pub fn explain<'py>(mismatch: Bound<'py, PyAny>, trail: &[Owned]) -> PyResult<Bound<'py, PyAny>> {
     let py = mismatch.py();
-    let innermost = state::with(py, |state| {
+    let around = state::with(py, |state| {
         let package = state.cache.mlir.0.values().next()?;
-        let operation = |term: &Owned| {
-            let node = state.arena.view(term).unfiltered();
-            package.classes.is_operation(node).then(|| state.attached(node))?.and_then(|attached| {
-                if let state::Attached::Origin(origin) = attached { Some(origin) } else { None }
-            })
+        let origin = |term: &Owned| match state.attached(state.arena.view(term).unfiltered())? {
+            state::Attached::Origin(origin) => Some(origin.bind(py).to_owned()),
+            _ => None,
         };
-        let pairs = trail.as_chunks::<2>().0.iter().enumerate();
-        let (depth, left, right) = pairs
-            .rev()
-            .find_map(|(depth, pair)| Some((depth, operation(&pair[0])?, operation(&pair[1])?)))?;
-        Some((depth, left.bind(py).to_owned(), right.bind(py).to_owned()))
+        let is_operation =
+            |term: &Owned| package.classes.is_operation(state.arena.view(term).unfiltered());
+        let has_origins = |pair: &[Owned; 2]| pair.iter().all(|term| origin(term).is_some());
+        let pairs = trail.as_chunks::<2>().0;
+        let depth =
+            pairs.iter().rposition(|pair| pair.iter().all(is_operation) && has_origins(pair))?;
+        let origins = |pair: &[Owned; 2]| Some((origin(&pair[0])?, origin(&pair[1])?));
+        Some((depth, pairs[..=depth].iter().filter_map(origins).collect::<Vec<_>>()))
     });
-    match innermost {
-        Some((depth, left, right)) => py
-            .import("structhash.adapters.mlir._mismatch")?
-            .call_method1("explain", (mismatch, depth, left, right)),
-        None => Ok(mismatch),
-    }
+    let Some((depth, around)) = around else { return Ok(mismatch) };
+    let module = py.import("structhash.adapters.mlir._mismatch")?;
+    sheltered(py, || Ok(module.call_method1("explain", (mismatch, depth, around))?))
+        .map_err(|failed| failed.0.at(py, "", &Default::default()))
 }

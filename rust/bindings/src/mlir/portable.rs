@@ -21,11 +21,14 @@ pub struct Portable<'py> {
     lines: HashMap<Vec<u8>, Option<usize>>,
     /// The head numbers of what has been entered, by the address of each operation.
     numbers: HashMap<usize, (usize, Any<'py>)>,
+    /// They keep the addresses in `lines` in use.
+    contexts: HashMap<usize, Any<'py>>,
 }
 
 impl<'py> Portable<'py> {
     pub fn new(helper: Any<'py>) -> Self {
-        Self { helper, lines: HashMap::new(), numbers: HashMap::new() }
+        let (lines, numbers, contexts) = Default::default();
+        Self { helper, lines, numbers, contexts }
     }
 
     fn ask<T: for<'a> FromPyObject<'a, 'py>>(&self, question: &str, about: &Any<'py>) -> Result<T> {
@@ -54,7 +57,10 @@ impl<'py> Frontend<'py> for Portable<'py> {
         if heads.len() != operations.len() {
             return Ok(root.clone());
         }
-        let context = self.address(&root.getattr(intern!(root.py(), "context"))?)?.to_le_bytes();
+        let context = root.getattr(intern!(root.py(), "context"))?;
+        let address = self.address(&context)?;
+        self.contexts.insert(address, context);
+        let context = address.to_le_bytes();
         for (head, operation) in heads.into_iter().zip(operations) {
             let Some([name, first, last]) = head else { continue };
             let mut tables = [first, b"\n", last].concat();
@@ -179,7 +185,9 @@ impl<'py> Frontend<'py> for Portable<'py> {
         text: &[u8],
     ) -> Result<()> {
         let (Holder::Attribute(holder) | Holder::Properties(holder)) = holder;
-        require_no_resource(&self.helper, holder, text)
+        require_no_resource(&self.helper, text, |text| {
+            Ok(self.helper.call_method1("require_no_resource", (holder, text)).map(drop)?)
+        })
     }
 
     fn shape(&mut self, attribute: &Any<'py>, parts: &mut Few<Any<'py>>) -> Result<Shape> {

@@ -256,6 +256,11 @@ impl<'py> Reader<'py> {
         importer.import(objects, root).map(Owned::new)
     }
 
+    /// To be called between roots, in place of Python's own check.
+    pub fn check_signals(&self) -> PyResult<()> {
+        self.objects.mlir.check_signals(self.objects.py)
+    }
+
     /// Forgets the objects read so far, so that they are read afresh if met again.
     #[inline]
     pub fn forget(&mut self) {

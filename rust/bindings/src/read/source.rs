@@ -150,7 +150,6 @@ impl<'py> Objects<'py> {
             match signals::with_arena(self.py, |arena| projector.project(arena, &handle.term)) {
                 Err(Failure { error: Error::Interrupted, .. }) => {
                     signals::handle_interrupt(self.py).map_err(ReadError::signal)?;
-                    self.mlir.forget();
                 }
                 result => return result.map_err(|failure| ReadError::Within(Box::new(failure))),
             }
@@ -204,7 +203,7 @@ impl<'py> Objects<'py> {
             push_fields(instance, &layout.compared, Mode::Plain, children);
         }
         if layout.has_getters {
-            self.mlir.forget();
+            self.mlir.stop_sharing();
             // These can run code, so they wait until every borrowed attribute has been taken.
             for child in &mut children[start..] {
                 let stands_in = |place: &Place| match place {
@@ -253,7 +252,10 @@ impl Source for Objects<'_> {
                 return Ok(Peeked::Built(self.opaque(&item.object)?));
             }
             Err(Some(plan)) => plan,
-            Err(None) => Plan::of(&object.get_type())?,
+            Err(None) => {
+                signals::count_pause(self.py);
+                Plan::of(&object.get_type())?
+            }
         };
         // One reference is its parent's, and one is the item's. With no other, it is not shared.
         let may_recur = item.object.reference_count() > 2 || plan.has_identity();
@@ -275,6 +277,12 @@ impl Source for Objects<'_> {
         let (py, object) = (self.py, item.object.bind(self.py));
         let child = |object: &Bound<'_, PyAny>| Item { object: object.into(), mode: item.mode };
         let identity = Identity::External(item.object.address() as u64);
+        // Reading any other kind of object may run the program's code.
+        match plan {
+            Plan::Instance(_) | Plan::Tuple | Plan::List | Plan::Dict => {}
+            Plan::Scalar | Plan::Key | Plan::Mlir(_) => {}
+            _ => self.mlir.stop_sharing(),
+        }
         let schema = match plan {
             Plan::Instance(plan) => {
                 instance::read_ahead(object.as_ptr());
@@ -282,6 +290,7 @@ impl Source for Objects<'_> {
                 let instance = match plan.look_at_usual(object) {
                     Some(instance) => instance,
                     None => {
+                        signals::count_pause(py);
                         gathered = instance::Gathered::new();
                         plan.look_at(object, &mut gathered)?
                     }
@@ -322,7 +331,6 @@ impl Source for Objects<'_> {
                 SchemaId::DICT
             }
             Plan::Listed(schema, list) => {
-                self.mlir.forget();
                 for member in list.bind(py).call1((object,))?.try_iter()? {
                     make_room(children, 1)?;
                     children.push(child(&member?));
@@ -330,12 +338,10 @@ impl Source for Objects<'_> {
                 *schema
             }
             Plan::Translated(translate) => {
-                self.mlir.forget();
                 children.push(child(&translate.bind(py).call1((object,))?));
                 return Ok(Opened::Child);
             }
             Plan::Onnx => {
-                self.mlir.forget();
                 let term =
                     crate::onnx::read(&object, self.purpose, self.settings, self.needs_content)?;
                 return Ok(Opened::Built(term));
@@ -409,7 +415,7 @@ impl Source for Objects<'_> {
         // User code can cut a cycle loose from its parent, which makes it look unshared. One more
         // reference gets it noticed.
         self.computed.push(next.object.clone());
-        self.py.check_signals().map_err(ReadError::signal)
+        self.mlir.check_signals(self.py).map_err(ReadError::signal)
     }
 
     fn is_interruption(&self, error: &ReadError) -> bool {

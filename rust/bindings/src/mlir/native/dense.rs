@@ -1,13 +1,36 @@
 //! The bytes of a dense constant, borrowed from its context.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
 use pyo3::prelude::*;
 
 use super::Native;
 use super::api::{Raw, printed};
 use crate::mlir::constants::{Element, Elements};
 use crate::mlir::frontend::Result;
+use crate::mlir::shelter::sheltered;
+use crate::state::GilCell;
 
 impl Native<'_> {
+    /// How a built-in element type is stored. The Python side is asked once for each.
+    fn element(&self, spelled: Vec<u8>) -> Result<Option<Element>> {
+        static KNOWN: GilCell<RefCell<BTreeMap<Vec<u8>, Element>>> =
+            GilCell::new(RefCell::new(BTreeMap::new()));
+
+        let py = self.helper.py();
+        if let Some(known) = KNOWN.get(py).borrow().get(&spelled) {
+            return Ok(Some(known.clone()));
+        }
+        let element = sheltered(py, || {
+            let asked = (String::from_utf8_lossy(&spelled),);
+            let described = self.helper.call_method1("element", asked)?;
+            (!described.is_none()).then(|| Element::new(&described)).transpose()
+        })?;
+        KNOWN.get(py).borrow_mut().extend(element.clone().map(|element| (spelled, element)));
+        Ok(element)
+    }
+
     fn stored_size(&self, element: Raw) -> Option<usize> {
         let api = self.api;
         // SAFETY: it is a live type, and its kind is checked before each getter.
@@ -35,10 +58,7 @@ impl Native<'_> {
             let element_type = (api.ShapedTypeGetElementType)(shaped);
             if !self.elements.contains_key(&element_type) {
                 let text = printed(|sink, to| (api.TypePrint)(element_type, sink, to));
-                let described =
-                    self.helper.call_method1("element", (String::from_utf8_lossy(&text),))?;
-                let element =
-                    (!described.is_none()).then(|| Element::new(&described)).transpose()?;
+                let element = self.element(text)?;
                 // Raw data has no length, so the size comes from MLIR itself, not from a name.
                 let size = self.stored_size(element_type);
                 self.elements

@@ -1,7 +1,8 @@
 //! The front end for bindings that export MLIR's C API, as IREE's do.
 //!
 //! Every pointer here comes from a live Python object or from the API, and is used as what it was
-//! given as. The contexts are kept alive; the IR is the caller's to keep, as in the bindings.
+//! given as. The contexts are kept alive; the IR is the caller's to keep, as in the bindings. Python
+//! code runs only if it is sheltered, or once the read has failed.
 
 mod api;
 mod dense;
@@ -19,6 +20,7 @@ use super::constants::{Element, Elements};
 use super::frontend::{self, Entity, Few, Frontend, Head, Holder, List, Result, Shape};
 use super::helper::{leftover, pointer_of, require_no_resource};
 use super::prints::FEW_ATTRIBUTES;
+use super::shelter::sheltered;
 use crate::object::Object;
 use api::{Named, Raw, StringRef, printed};
 use heads::Heads;
@@ -262,14 +264,19 @@ impl<'py> Frontend<'py> for Native<'py> {
     }
 
     fn require_no_resource(&self, holder: Holder<'_, Raw, Attribute>, text: &[u8]) -> Result<()> {
-        let holder = match holder {
-            Holder::Properties(&operation) => self.wrap("Operation", operation),
-            Holder::Attribute(&Attribute::Type(raw)) => self.wrap("Type", raw),
+        let (class, raw) = match holder {
+            Holder::Properties(&operation) => ("Operation", operation),
+            Holder::Attribute(&Attribute::Type(raw)) => ("Type", raw),
             Holder::Attribute(&(Attribute::Proper(raw) | Attribute::Name(raw))) => {
-                self.wrap("Attribute", raw)
+                ("Attribute", raw)
             }
         };
-        require_no_resource(&self.helper, &holder?, text)
+        require_no_resource(&self.helper, text, |text| {
+            sheltered(text.py(), || {
+                let asked = (self.wrap(class, raw)?, text);
+                Ok(self.helper.call_method1("require_no_resource", asked).map(drop)?)
+            })
+        })
     }
 
     fn shape(&mut self, attribute: &Attribute, parts: &mut Few<Attribute>) -> Result<Shape> {
@@ -299,8 +306,10 @@ impl<'py> Frontend<'py> for Native<'py> {
                 self.elements(raw)?
             } else if (api.AttributeIsADenseResourceElements)(raw) {
                 // The API tells neither whether a resource has data, nor how much.
-                let resource = self.wrap("Attribute", raw)?;
-                Some(Elements::new(&self.helper.call_method1("resource", (resource,))?)?)
+                Some(sheltered(self.helper.py(), || {
+                    let resource = self.wrap("Attribute", raw)?;
+                    Elements::new(&self.helper.call_method1("resource", (resource,))?)
+                })?)
             } else {
                 None
             };

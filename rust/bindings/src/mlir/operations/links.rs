@@ -61,8 +61,8 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
             Some(Found { definition, is_inside }) => {
                 let places = self.tables.places(&self.frontend, &definition, nested)?;
                 if is_inside {
-                    (self.untyped_use(Class::Symbol, &definition, scope)?, places)
-                } else if let Some(variable) = self.unopened(&definition)? {
+                    (self.symbol_use(&definition, scope)?, places)
+                } else if let Some(variable) = self.unopened(&definition, first)? {
                     (variable, places)
                 } else {
                     let address = self.frontend.address(&definition)?;

@@ -25,6 +25,7 @@ use super::symbols::Tables;
 use super::vocabulary::{Class, Vocabulary};
 use crate::object::Object;
 use crate::read::Purpose;
+use crate::signals;
 use crate::state::{self, Owned};
 use heads::{Head, Table};
 use packed::Unopened;
@@ -158,16 +159,23 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         region: &F::Handle,
         scope: &Rc<Scope<F::Handle>>,
     ) -> Result<Part<F::Handle>> {
-        let blocks = self.each(List::Blocks, region, |this, block| this.block(block, scope))?;
+        // A branch may come before its block.
+        let members = self.frontend.list(List::Blocks, region)?;
+        let labels = members.iter().map(|block| self.label(block, scope));
+        let labels = labels.collect::<Result<Few<_>>>()?;
+        let blocks =
+            members.iter().zip(&labels).map(|(block, label)| self.block(block, label, scope));
+        let blocks = blocks.collect::<Result<Few<_>>>()?;
+        let blocks = (!blocks.is_empty()).then(|| self.tuple(&blocks)).transpose()?;
         self.record(Class::Region, Who::NEW, &[self.or_empty(&blocks), &self.common.booleans[0]])
     }
 
     fn block(
         &mut self,
         block: &F::Handle,
+        label: &Part<F::Handle>,
         scope: &Rc<Scope<F::Handle>>,
     ) -> Result<Part<F::Handle>> {
-        let label = self.untyped_variable(Class::Label, block, scope)?;
         let arguments = self.each(List::Arguments, block, |this, value| {
             this.definition(value, this.vocabulary.binds.arguments, scope)
         })?;
@@ -180,7 +188,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         self.record(
             Class::Block,
             Who::NEW,
-            &[self.or_empty(&arguments), self.or_empty(&operations), &label],
+            &[self.or_empty(&arguments), self.or_empty(&operations), label],
         )
     }
 
@@ -200,8 +208,10 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
     #[inline(always)]
     fn count_operation(&mut self) -> Result<()> {
         self.operations_read = self.operations_read.wrapping_add(1);
-        if self.operations_read.is_multiple_of(SIGNAL_INTERVAL) {
-            self.py.check_signals()?;
+        if self.operations_read.is_multiple_of(SIGNAL_INTERVAL) && signals::take_interrupt(self.py)
+        {
+            // Its handler could erase what is being read, so it runs once the root is given up.
+            return Err(structhash::Error::Interrupted.into());
         }
         Ok(())
     }
@@ -232,9 +242,8 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         let results = self.each(List::Results, operation, |this, value| {
             this.definition(value, this.vocabulary.binds.results, scope)
         })?;
-        let successors = self.each(List::Successors, operation, |this, block| {
-            this.untyped_use(Class::Label, block, scope)
-        })?;
+        let successors =
+            self.each(List::Successors, operation, |this, block| this.successor(block, scope))?;
         let regions = self.each(List::Regions, operation, |_, region| {
             Ok(Part::work(Work::Region(
                 region.clone(),
@@ -252,7 +261,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         let location = self.operation_location(operation, scope)?;
         let (head, mut symbol, mut name) = (self.read_head(head), None, None);
         if let Some(is_compared) = head.shows_name {
-            symbol = Some(self.untyped_variable(Class::Symbol, operation, scope)?);
+            symbol = Some(self.symbol(operation, scope)?);
             if is_compared && shows_name && self.vocabulary.wanted.names {
                 name =
                     self.frontend.symbol_name(operation)?.map(|own| self.name(&own)).transpose()?;

@@ -8,7 +8,7 @@
 use std::rc::Rc;
 
 use hashbrown::HashMap;
-use structhash::Identity;
+use smallvec::SmallVec;
 
 use super::heads::Table;
 use super::{Part, Scope, Translator};
@@ -20,14 +20,18 @@ use crate::state::{self, Owned};
 /// For an operation with two operands and one result.
 const USUAL_ITEMS: usize = 8;
 
+/// The address of a symbol table, and a name in it. Unlike the address of the definition, that means
+/// the same after code has run that erases one operation and makes another.
+type Place = (usize, SmallVec<u8, 32>);
+
 /// Outside symbols that are known by their identity alone, which saves walking all that they call.
 ///
 /// That is exact unless symbols are mapped, or a definition may share a distinct attribute.
 pub(super) struct Unopened<H> {
     is_allowed: bool,
-    variables: HashMap<usize, Part<H>>,
+    variables: HashMap<Place, Part<H>>,
     /// Those of the current root. They are still read, to refuse what cannot be.
-    new: Vec<(usize, H)>,
+    new: Vec<(Place, H)>,
 }
 
 impl<H> Unopened<H> {
@@ -44,24 +48,39 @@ impl<H> Unopened<H> {
     pub fn settle(&mut self, has_met_distinct: bool) -> bool {
         self.is_allowed &= !has_met_distinct;
         let must_open = has_met_distinct && !self.new.is_empty();
-        for (address, _) in self.new.drain(..).filter(|_| must_open) {
-            self.variables.remove(&address);
+        if must_open {
+            self.forget_unread();
         }
+        self.new.clear();
         must_open
+    }
+
+    /// Forgets the new definitions of a root that was given up.
+    pub fn forget_unread(&mut self) {
+        for (place, _) in self.new.drain(..) {
+            self.variables.remove(&place);
+        }
     }
 }
 
 impl<'py, F: Frontend<'py>> Translator<'py, F> {
     /// The variable for an outside symbol, if it needs no type.
-    pub(super) fn unopened(&mut self, definition: &F::Handle) -> Result<Option<Part<F::Handle>>> {
-        let address = self.frontend.address(definition)?;
-        if self.unopened.is_allowed && !self.unopened.variables.contains_key(&address) {
-            let who = Who { identity: Identity::External(address as u64), origin: None };
-            let variable = self.record(Class::Outside, who, &[&self.common.none; 2])?;
-            self.unopened.variables.insert(address, variable);
-            self.unopened.new.push((address, definition.clone()));
+    pub(super) fn unopened(
+        &mut self,
+        definition: &F::Handle,
+        name: &[u8],
+    ) -> Result<Option<Part<F::Handle>>> {
+        if !self.unopened.is_allowed && self.unopened.variables.is_empty() {
+            return Ok(None);
         }
-        Ok(self.unopened.variables.get(&address).cloned())
+        let table = self.frontend.parent(definition)?;
+        let place = (self.frontend.address(table.as_ref().unwrap_or(definition))?, name.into());
+        if self.unopened.is_allowed && !self.unopened.variables.contains_key(&place) {
+            let variable = self.record(Class::Outside, Who::NEW, &[&self.common.none; 2])?;
+            self.unopened.variables.insert(place.clone(), variable);
+            self.unopened.new.push((place.clone(), definition.clone()));
+        }
+        Ok(self.unopened.variables.get(&place).cloned())
     }
 
     #[inline(always)]

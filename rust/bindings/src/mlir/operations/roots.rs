@@ -90,6 +90,12 @@ impl<'py, F: Frontend<'py>> ReadsRoots<'py> for Translation<'py, F> {
         let projected = state::with_arena(py, |arena| projector.project(arena, &term));
         Ok(Owned::new(projected.map_err(|failure| failure.error)?))
     }
+
+    fn forget_operations(&mut self) {
+        self.finisher = Finisher::new(self.translator.py);
+        self.translator.tables = Tables::new();
+        self.translator.unopened.forget_unread();
+    }
 }
 
 impl<'py, F: Frontend<'py>> Drop for Translation<'py, F> {

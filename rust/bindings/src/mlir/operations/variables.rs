@@ -10,7 +10,7 @@ use structhash::Identity;
 use super::{Part, Scope, Translator};
 use crate::mlir::frontend::{Entity, Few, Frontend, Result};
 use crate::mlir::parts::Who;
-use crate::mlir::vocabulary::{Binds, Class};
+use crate::mlir::vocabulary::Class;
 use crate::object::Object;
 
 /// What each use in one root stands for. Its regions are read whole, and from the outside in.
@@ -76,32 +76,56 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         Who { identity: Identity::External(address as u64), origin }
     }
 
-    /// For a block or a symbol.
-    pub(super) fn untyped_variable(
+    /// Defines a block of the region that is being read.
+    pub(super) fn label(
         &self,
-        class: Class,
-        handle: &F::Handle,
+        block: &F::Handle,
         scope: &Scope<F::Handle>,
     ) -> Result<Part<F::Handle>> {
-        let address = self.frontend.address(handle)?;
+        let label = self.record(Class::Label, Who::NEW, &[&self.common.none])?;
+        scope.variables.borrow_mut().define_here(self.frontend.address(block)?, label.clone());
+        Ok(label)
+    }
+
+    /// A block is free if it is in no region around the branch.
+    pub(super) fn successor(
+        &mut self,
+        block: &F::Handle,
+        scope: &Scope<F::Handle>,
+    ) -> Result<Part<F::Handle>> {
+        let label = scope.variables.borrow().get(self.frontend.address(block)?);
+        let bound = label.filter(|_| self.vocabulary.binds.labels);
+        bound.map_or_else(|| self.unbound(Class::Label, block), Ok)
+    }
+
+    /// The variable for the symbol that an operation of the root defines.
+    pub(super) fn symbol(
+        &self,
+        definition: &F::Handle,
+        scope: &Scope<F::Handle>,
+    ) -> Result<Part<F::Handle>> {
+        let address = self.frontend.address(definition)?;
         if let Some(variable) = scope.variables.borrow().get(address) {
             return Ok(variable);
         }
-        let variable = self.record(class, Who::NEW, &[&self.common.none])?;
+        let variable = self.record(Class::Symbol, Who::NEW, &[&self.common.none])?;
         scope.variables.borrow_mut().define_everywhere(address, &variable);
         Ok(variable)
     }
 
-    pub(super) fn untyped_use(
+    pub(super) fn symbol_use(
         &mut self,
-        class: Class,
-        handle: &F::Handle,
+        definition: &F::Handle,
         scope: &Scope<F::Handle>,
     ) -> Result<Part<F::Handle>> {
-        let Binds { labels, symbols, .. } = self.vocabulary.binds;
-        if class == Class::Label && labels || class == Class::Symbol && symbols {
-            return self.untyped_variable(class, handle, scope);
+        match self.vocabulary.binds.symbols {
+            true => self.symbol(definition, scope),
+            false => self.unbound(Class::Symbol, definition),
         }
+    }
+
+    /// A free variable for a block or a symbol.
+    fn unbound(&mut self, class: Class, handle: &F::Handle) -> Result<Part<F::Handle>> {
         let origin = F::OWNS_VALUES.then(|| self.frontend.object(Entity::Operation, handle));
         let who = self.outsider(self.frontend.address(handle)?, origin.transpose()?);
         self.record(class, who, &[&self.common.none])
@@ -124,7 +148,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         Ok(variable)
     }
 
-    /// See [`Binds`].
+    /// See [`Binds`](crate::mlir::vocabulary::Binds).
     #[inline]
     pub(super) fn definition(
         &mut self,
