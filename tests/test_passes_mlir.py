@@ -7,9 +7,13 @@ from collections import Counter
 import pytest
 import structhash as sh
 from iree.compiler import ir, passmanager
-from mlir_frontends import XDSL
+from mlir_frontends import IREE, XDSL
 from structhash import passes
-from xdsl.dialects import arith, builtin, scf
+from structhash.ir import ssa
+from structhash.passes._xdsl import _audit
+from structhash.passes._xdsl._program import fact_of
+from xdsl import irdl, traits
+from xdsl.dialects import arith, builtin, get_all_dialects, scf
 from xdsl.ir import Block, Region
 from xdsl.printer import Printer
 
@@ -99,6 +103,15 @@ def test_cse_merges_all_that_mlir_merges():
 
 
 BYTES = "(tensor<1xi8>, tensor<1xi8>, tensor<1xi8>)"
+INDEX = "%j = linalg.index 0 : index"
+LOOP = """%{0} = linalg.generic
+    {{indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}}
+    outs(%0 : tensor<1xindex>) {{
+  ^bb0(%in_{0}: index):
+    {1}
+    linalg.yield %in_{0} : index
+}} -> tensor<1xindex>
+"""
 BRANCHES = """
 func.func private @unknown()
 func.func @f(%x: i32, %c: i1, %m: memref<i32>) -> (i32, i32, memref<i32>, memref<i32>) {
@@ -141,6 +154,21 @@ def test_cse_follows_dominance_and_traits_as_mlir_does():
             f'%{name} = "tosa.mul"({operands}) : {BYTES} -> tensor<1xi32>'
             for name, operands in (("a", "%0, %1, %2"), ("b", "%0, %2, %1"))
         ),
+        "func.func @f(%m: memref<i32>) {\n"
+        + 2 * "acc.atomic.update %m : memref<i32> { ^bb0(%x: i32): acc.yield %x : i32 }\n"
+        + "return }",
+        # xDSL calls these pure: C text, and a collective that other devices wait for.
+        "".join(f'%{name} = "emitc.literal"() <{{value = "f()"}}> : () -> i32\n' for name in "ab"),
+        '%0 = "test.op"() : () -> tensor<1xi8>\n'
+        + "".join(
+            f'%{name} = "shard.all_reduce"(%0) : (tensor<1xi8>) -> tensor<1xi8>\n' for name in "ab"
+        ),
+        # xDSL does not say that this region is isolated.
+        '%0 = arith.constant 1 : i32\n"gpu.module"() ({ %1 = arith.constant 1 : i32 }) : () -> ()',
+        '%0 = "test.op"() : () -> tensor<1xindex>\n'
+        + LOOP.format("outer", "%i = linalg.index 0 : index\n" + LOOP.format("inner", INDEX)),
+        '%0 = "test.op"() : () -> tensor<1xindex>\n'
+        + "".join(LOOP.format(name, '"x.print"() : () -> ()') for name in "ab"),
         2 * '"riscv.ecall"() : () -> ()\n',
         "%0 = riscv.auipc 1 : () -> !riscv.reg\n%1 = riscv.auipc 1 : () -> !riscv.reg",
         """func.func @f(%c: i1, %m: memref<i32>) {
@@ -153,6 +181,65 @@ def test_cse_follows_dominance_and_traits_as_mlir_does():
 )
 def test_cse_leaves_what_it_cannot_be_sure_of(text):
     assert not passes.cse(parse(text)).report
+
+
+def effects_in_mlir(operation):
+    """Its own, as our bits, or None if MLIR does not know them."""
+    try:
+        found = ir.MemoryEffectsOpInterface(operation, operation.context).get_effects()
+    except ValueError:
+        return 0 if operation.has_trait(ir.RecursiveMemoryEffectsTrait) else None
+    kinds = [ir.MemoryEffect.Read, ir.MemoryEffect.Write, ir.MemoryEffect.Allocate]
+    bits = [ssa.READS, ssa.WRITES, ssa.ALLOCATES, ssa.FREES]
+    return sum({bits[[*kinds, ir.MemoryEffect.Free].index(each.effect)] for each in found})
+
+
+def test_what_is_trusted_to_do_nothing_does_nothing_in_mlir():
+    classes = [cls for load in get_all_dialects().values() for cls in load().operations]
+    # The effects of `linalg` depend on the operands.
+    classes = [cls for cls in classes if cls.name in _audit.CHECKED and "linalg" not in cls.name]
+    harmless = [cls.name for cls in classes if fact_of(cls.create())[0] == 0]
+    with ir.Context(), ir.Location.unknown():
+        assert [name for name in harmless if effects_in_mlir(ir.Operation.create(name)) != 0] == []
+    assert len(harmless) > 200
+
+
+ON_MEMORY = """
+func.func @f(%m: memref<2x2xf32>, %t: tensor<2x2xf32>, %x: f32, %i: index) {
+  %0 = memref.alloc() : memref<2x2xf32>
+  %1 = memref.alloca() : memref<2x2xf32>
+  %2 = memref.load %m[%i, %i] : memref<2x2xf32>
+  memref.store %x, %m[%i, %i] : memref<2x2xf32>
+  memref.copy %m, %0 : memref<2x2xf32> to memref<2x2xf32>
+  linalg.fill ins(%x : f32) outs(%m : memref<2x2xf32>)
+  linalg.copy ins(%m : memref<2x2xf32>) outs(%1 : memref<2x2xf32>)
+  linalg.matmul ins(%m, %0 : memref<2x2xf32>, memref<2x2xf32>) outs(%1 : memref<2x2xf32>)
+  %3 = linalg.exp ins(%t : tensor<2x2xf32>) outs(%t : tensor<2x2xf32>) -> tensor<2x2xf32>
+  memref.dealloc %0 : memref<2x2xf32>
+  return
+}
+"""
+
+
+def test_the_trusted_effects_on_memory_cover_mlirs():
+    theirs = IREE.parse(ON_MEMORY).regions[0].blocks[0].operations[0].regions[0].blocks[0]
+    *ours, _ = parse(by_mlir(ON_MEMORY)).body.block.first_op.body.block.ops
+    for operation, twin in zip(ours, theirs, strict=False):
+        assert not effects_in_mlir(twin.operation) & ~fact_of(operation)[0], twin
+    assert len(ours) == 10
+
+
+def test_only_checked_operations_and_the_users_own_are_trusted():
+    @irdl.irdl_op_definition
+    class Own(irdl.IRDLOperation):
+        name = "own.constant"
+        result = irdl.result_def()
+        traits = irdl.traits_def(traits.Pure())
+
+    twice = [Own.create(result_types=[builtin.i8]) for _ in range(2)]
+    assert len(passes.cse(builtin.ModuleOp(twice)).report) == 1
+    classes = [cls for load in get_all_dialects().values() for cls in load().operations]
+    assert {cls.name for cls in classes if _audit.is_trusted(cls)} == _audit.CHECKED
 
 
 def test_cse_erases_regions_of_any_depth():

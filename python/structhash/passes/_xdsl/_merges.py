@@ -9,6 +9,7 @@ from xdsl.dialects import builtin, func
 from xdsl.ir import Attribute, Data, Operation, ParametrizedAttribute
 from xdsl.rewriter import Rewriter
 
+from structhash.adapters.mlir._shapes import unescaped
 from structhash.adapters.mlir._xdsl import Xdsl
 from structhash.passes._report import Change, Report
 from structhash.passes._xdsl._program import describe, fact_of, is_table, walk
@@ -107,7 +108,7 @@ def _mentioned_names(pending: list[object]) -> Iterator[str]:
                 yield from (name.data for name in (value.root_reference, *value.nested_references))
             case builtin.UnregisteredAttr():
                 mentions = re.findall(r'@(?:"((?:[^"\\]|\\.)*)"|([\w$.]+))', value.value.data)
-                yield from (_unescaped(quoted) or bare for quoted, bare in mentions)
+                yield from (unescaped(quoted) or bare for quoted, bare in mentions)
             case ParametrizedAttribute():
                 pending += value.parameters
             case Data():
@@ -118,12 +119,3 @@ def _mentioned_names(pending: list[object]) -> Iterator[str]:
                 pending += value
             case _ if dataclasses.is_dataclass(value):
                 pending += [getattr(value, field.name) for field in dataclasses.fields(value)]
-
-
-def _unescaped(quoted: str) -> str:
-    def meaning(escape: re.Match[bytes]) -> bytes:
-        if len(escape[1]) == 2:
-            return bytes.fromhex(escape[1].decode())
-        return {b"n": b"\n", b"t": b"\t"}.get(escape[1], escape[1])
-
-    return re.sub(rb"\\([0-9a-fA-F]{2}|.)", meaning, quoted.encode()).decode(errors="replace")

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from xdsl import traits
-from xdsl.backend.register_type import RegisterAllocatedMemoryEffect
 from xdsl.dialects import builtin, tensor
 from xdsl.ir import Operation
 
 from structhash._core import Program
 from structhash.adapters.mlir._xdsl import Xdsl
 from structhash.ir import ssa
+from structhash.passes._xdsl import _audit
 
 # The bits of the core's `Traits`.
 _COMMUTATIVE, _TERMINATOR, _ISOLATED, _SEALED, _DEFERRED = 1, 2, 4, 64, 128
@@ -34,14 +34,7 @@ _SAME_FOR_A_CLASS = (
     traits.MemoryFreeEffect,
 )
 
-# xDSL's traits say too little of these: the last operand does not commute, or the answer varies.
-_PARTLY_COMMUTATIVE = {"tosa.mul"}
-_UNREPEATABLE = {
-    *("riscv.auipc", "riscv.custom_assembly_instruction"),
-    *("riscv_snitch.dmstat", "riscv_snitch.dmstati"),
-}
-
-_Fact = tuple[int | None, int, bool]
+type _Fact = tuple[int | None, int, bool]
 """An operation's own effects, its traits, and whether its regions may be graphs."""
 
 _facts_by_class: WeakKeyDictionary[type, _Fact] = WeakKeyDictionary()
@@ -54,39 +47,35 @@ class _Facts(NamedTuple):
 
 def fact_of(operation: Operation) -> _Fact:
     cls = type(operation)
-    if isinstance(operation, builtin.UnregisteredOp):
-        return None, _SEALED, True
     if (known := _facts_by_class.get(cls)) is not None:
         return known
+    if isinstance(operation, builtin.UnregisteredOp):
+        return None, _SEALED, True
+    is_trusted = _audit.is_trusted(cls)
     stated = [trait for trait in cls.traits if isinstance(trait, traits.MemoryEffect)]
     is_recursive = cls.has_trait(traits.RecursiveMemoryEffect)
     # The core adds the effects of regions itself.
-    own = [t.get_effects(operation) for t in stated if type(t) is not traits.RecursiveMemoryEffect]
+    own = [
+        trait.get_effects(operation)
+        for trait in stated
+        if is_trusted and type(trait) is not traits.RecursiveMemoryEffect
+    ]
     effects = None
     # A yield does nothing, but that of `tensor` does not say so.
-    if (stated or cls is tensor.YieldOp) and None not in own and not _hides_effects(operation):
+    if is_trusted and (stated or cls is tensor.YieldOp) and None not in own:
         effects = sum({_EFFECTS[effect.kind] for found in own for effect in found or ()})
     bits = (
-        _COMMUTATIVE * (Xdsl().traits(cls)[1] and cls.name not in _PARTLY_COMMUTATIVE)
+        _COMMUTATIVE * (is_trusted and Xdsl().traits(cls)[1] and _audit.may_commute(cls))
         | _TERMINATOR * cls.has_trait(traits.IsTerminator)
         | _ISOLATED * cls.has_trait(traits.IsolatedFromAbove)
+        | _SEALED * (not is_trusted or _audit.gives_meaning(cls))
         | _DEFERRED * (not is_recursive)
     )
     # xDSL does not say which regions are graphs, but a function's and a loop's are not.
     fact = effects, bits, not is_recursive and not cls.has_trait(traits.CallableOpInterface)
-    if all(type(trait) in _SAME_FOR_A_CLASS for trait in stated):
+    if not is_trusted or all(type(trait) in _SAME_FOR_A_CLASS for trait in stated):
         _facts_by_class[cls] = fact
     return fact
-
-
-def _hides_effects(operation: Operation) -> bool:
-    """An instruction's traits may speak of its registers alone. One with no result does more."""
-    if not operation.has_trait(RegisterAllocatedMemoryEffect):
-        return False
-    is_statement = not (
-        operation.results or operation.regions or operation.has_trait(traits.IsTerminator)
-    )
-    return is_statement or operation.name in _UNREPEATABLE
 
 
 def walk(root: Operation) -> list[Operation]:
