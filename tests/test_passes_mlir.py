@@ -214,7 +214,7 @@ func.func @f(%m: memref<2x2xf32>, %t: tensor<2x2xf32>, %x: f32, %i: index) {
   linalg.fill ins(%x : f32) outs(%m : memref<2x2xf32>)
   linalg.copy ins(%m : memref<2x2xf32>) outs(%1 : memref<2x2xf32>)
   linalg.matmul ins(%m, %0 : memref<2x2xf32>, memref<2x2xf32>) outs(%1 : memref<2x2xf32>)
-  %3 = linalg.exp ins(%t : tensor<2x2xf32>) outs(%t : tensor<2x2xf32>) -> tensor<2x2xf32>
+  %3 = linalg.copy ins(%t : tensor<2x2xf32>) outs(%t : tensor<2x2xf32>) -> tensor<2x2xf32>
   memref.dealloc %0 : memref<2x2xf32>
   return
 }

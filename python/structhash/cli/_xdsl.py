@@ -13,25 +13,40 @@ from xdsl.utils.exceptions import ParseError
 from structhash import passes
 from structhash._atomic import replacing
 from structhash._core import structural_equal
+from structhash.adapters.mlir._xdsl import require_known_release
 from structhash.cli._files import Merge
 from structhash.cli._mlir import MlirProgram, dialect_at, unreadable
 from structhash.cli._terminal import Progress
-from structhash.cli._xdsl_parser import ExactParser, LossyError
+from structhash.cli._xdsl_literals import LossyError
+from structhash.cli._xdsl_parser import ExactParser
+from structhash.cli._xdsl_printers import ExactPrinter
 
 _CARRIER = builtin.UnregisteredOp.with_name("structhash.weight")
 
 
+def _line(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
 class XdslProgram(MlirProgram):
     def parse(self, text: str) -> Any:
+        root, parser = self._read(text)
+        self._generic = parser.generic
+        lost = parser.lost_location(root)
+        self._line_of_lost_location = None if lost is None else _line(text, lost)
+        return root
+
+    def _read(self, text: str) -> tuple[Any, ExactParser]:
+        require_known_release()
         parser = None
         try:
-            return (parser := ExactParser(text)).read()
-        except (MemoryError, RecursionError):
+            return (parser := ExactParser(text)).read(), parser
+        except MemoryError, RecursionError:
             raise
         except Exception as error:  # A dialect's parser may raise anything.
             span = error.span if isinstance(error, ParseError) else None
             position = span.start if span else parser.pos if parser else 0
-            place = f"line {text.count(chr(10), 0, position) + 1}: "
+            place = f"line {_line(text, position)}: "
             problem = error.msg if isinstance(error, ParseError) else str(error) or repr(error)
             if isinstance(error, LossyError):
                 raise ValueError(
@@ -39,9 +54,9 @@ class XdslProgram(MlirProgram):
                     "install the iree extra and pass --parser iree"
                 ) from error
             starts = parser.operation_starts if parser else []
-            is_cut_short = not text[position:].strip()
+            is_cut_short = not text[span.end if span else position :].strip()
             dialect = dialect_at(text, starts[-1]) if starts and not is_cut_short else None
-            if "builtin.unregistered" in problem:
+            if "is not registered" in problem and "custom format" in problem:
                 problem = "it does not know this operation"
             raise unreadable("xDSL", place, problem, dialect) from error
 
@@ -82,6 +97,11 @@ class XdslProgram(MlirProgram):
             return len(stream.getvalue().encode())
 
     def deduplicate(self) -> list[Merge]:
+        if self._line_of_lost_location:
+            raise ValueError(
+                f"line {self._line_of_lost_location}: xDSL would drop this location; print the "
+                "file with --mlir-print-op-generic, using the tool that made it"
+            )
         merges = [Merge("node", *map(self.place, pair)) for pair in passes.cse(self.root).report]
         for old, new in passes.dedup_functions(self.root).report:
             merges.append(Merge("function", f"@{self.symbol(old)}", f"@{self.symbol(new)}"))
@@ -94,16 +114,18 @@ class XdslProgram(MlirProgram):
         return {output}
 
     def _exact_text(self) -> str:
-        """Print the module in the most readable form that parses back to it."""
-        has_locations = any(op.location != builtin.UnknownLoc() for op in self.root.walk())
-        for is_generic in False, True:
-            stream = io.StringIO()
-            printer = Printer(stream, is_generic, print_debuginfo=has_locations)
+        """Print each operation in the form that it was written in, or else all in generic form."""
+        operations = list(self.root.walk())
+        blocks = [block for op in operations for region in op.regions for block in region.blocks]
+        holders = [*operations, *(argument for block in blocks for argument in block.args)]
+        has_locations = any(holder.location != builtin.UnknownLoc() for holder in holders)
+        for generic in self._generic, set(operations):
+            printer = ExactPrinter(stream := io.StringIO(), generic, has_locations)
             try:
                 printer.print_op(self.root)
                 printer.print_metadata([builtin.Builtin])
                 text = f"{stream.getvalue()}\n"
-                if structural_equal(self.root, self.parse(text)):
+                if structural_equal(self.root, self._read(text)[0], include={"location"}):
                     return text
             except Exception:  # A dialect's printer may raise anything.
                 continue

@@ -60,7 +60,7 @@ CHECKED = frozenset(
 
 
 def _is_xdsls(cls: type[Operation]) -> bool:
-    """A subclass that keeps the name is the same operation, and one that renames it is the user's."""
+    """A subclass is the user's own operation only if it has a name of its own."""
     return any(
         base.__module__.startswith("xdsl.") and getattr(base, "name", None) == cls.name
         for base in cls.__mro__
