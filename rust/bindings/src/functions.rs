@@ -323,11 +323,11 @@ pub fn dedup<'py>(
     let mut table = DedupTable::new(settings.options);
     let mut first_equals = || {
         let (mut indices, mut waiting) = (Vec::new(), Vec::new());
-        let mut look_up = |term: Owned| {
+        let mut look_up = |term: Owned, reader: &Reader<'_>| {
             let index = indices.len();
             let (slot, _) = state::ask(py, |arena| table.find_or_insert(arena, &term, || index))?;
             export::push(&mut indices, table[slot])?;
-            py.check_signals()
+            reader.check_signals()
         };
         for (index, item) in items.by_ref().enumerate() {
             if !is_settled {
@@ -335,10 +335,14 @@ pub fn dedup<'py>(
             }
             let term = reader.read_unchecked(&item?, &|| format!("items[{index}]"))?;
             // Reading a later item may free a borrowed array, so none is compared until all are read.
-            if reader.has_loans() { export::push(&mut waiting, term)? } else { look_up(term)? }
+            if reader.has_loans() {
+                export::push(&mut waiting, term)?
+            } else {
+                look_up(term, &reader)?
+            }
         }
         reader.require_loans_intact()?;
-        waiting.into_iter().try_for_each(look_up)?;
+        waiting.into_iter().try_for_each(|term| look_up(term, &reader))?;
         Ok(indices)
     };
     let indices = first_equals();

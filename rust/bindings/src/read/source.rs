@@ -193,7 +193,6 @@ impl<'py> Objects<'py> {
             match signals::with_arena(self.py, |arena| projector.project(arena, &handle.term)) {
                 Err(Failure { error: Error::Interrupted, .. }) => {
                     signals::handle_interrupt(self.py).map_err(ReadError::signal)?;
-                    self.mlir.forget();
                 }
                 result => return result.map_err(|failure| ReadError::Within(Box::new(failure))),
             }
@@ -248,7 +247,7 @@ impl<'py> Objects<'py> {
             push_fields(instance, &layout.compared, Mode::Plain, children);
         }
         if layout.has_getters {
-            self.mlir.forget();
+            self.mlir.stop_sharing();
             // These can run code, so they wait until every borrowed attribute has been taken.
             for child in &mut children[start..] {
                 let stands_in = |place: &Place| match place {
@@ -297,10 +296,18 @@ impl Source for Objects<'_> {
                 return Ok(Peeked::Built(self.opaque(&item.object)?));
             }
             Err(Some(plan)) => plan,
-            Err(None) => Plan::of(&object.get_type())?,
+            Err(None) => {
+                signals::count_pause(self.py);
+                Plan::of(&object.get_type())?
+            }
         };
-        let plan =
-            if let Plan::Chosen(chooser) = plan { Plan::choose(chooser, &object)? } else { plan };
+        let plan = match plan {
+            Plan::Chosen(chooser) => {
+                self.mlir.stop_sharing();
+                Plan::choose(chooser, &object)?
+            }
+            plan => plan,
+        };
         // One reference is its parent's, and one is the item's. With no other, it is not shared.
         let may_recur = item.object.reference_count() > 2 || plan.has_identity();
         // A TVM object reads differently alone and inside a value.
@@ -321,9 +328,16 @@ impl Source for Objects<'_> {
         let (py, object) = (self.py, item.object.bind(self.py));
         let child = |object: &Bound<'_, PyAny>| Item { object: object.into(), mode: item.mode };
         let mut identity = Identity::External(item.object.address() as u64);
+        // Reading any other kind of object may run the program's code.
+        match plan {
+            Plan::Instance(_) | Plan::Tuple | Plan::List | Plan::Dict => {}
+            Plan::Scalar | Plan::Key | Plan::Mlir(_) => {}
+            _ => self.mlir.stop_sharing(),
+        }
         let schema = match plan {
             Plan::Instance(plan) => {
                 if let Some(identifier) = &plan.identifier {
+                    self.mlir.stop_sharing();
                     let variable = identifier.variable_for(py, &*identifier.value_of(&object)?)?;
                     identity = variable.identity(py);
                     self.variables.push(variable);
@@ -333,6 +347,7 @@ impl Source for Objects<'_> {
                 let instance = match plan.look_at_usual(object) {
                     Some(instance) => instance,
                     None => {
+                        signals::count_pause(py);
                         gathered = instance::Gathered::new();
                         plan.look_at(object, &mut gathered)?
                     }
@@ -373,7 +388,6 @@ impl Source for Objects<'_> {
                 SchemaId::DICT
             }
             Plan::Listed(schema, list) => {
-                self.mlir.forget();
                 for member in list.bind(py).call1((object,))?.try_iter()? {
                     make_room(children, 1)?;
                     children.push(child(&member?));
@@ -381,12 +395,10 @@ impl Source for Objects<'_> {
                 *schema
             }
             Plan::Translated(translate) => {
-                self.mlir.forget();
                 children.push(child(&translate.bind(py).call1((object,))?));
                 return Ok(Opened::Child);
             }
             Plan::Onnx => {
-                self.mlir.forget();
                 let term =
                     crate::onnx::read(&object, self.purpose, self.settings, self.needs_content)?;
                 return Ok(Opened::Built(term));
@@ -452,7 +464,7 @@ impl Source for Objects<'_> {
         // User code can cut a cycle loose from its parent, which makes it look unshared. One more
         // reference gets it noticed.
         self.computed.push(next.object.clone());
-        self.py.check_signals().map_err(ReadError::signal)
+        self.mlir.check_signals(self.py).map_err(ReadError::signal)
     }
 
     fn before_reading_tensors(&mut self) -> Result<(), ReadError> {
