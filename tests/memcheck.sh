@@ -15,6 +15,7 @@ if (($#)); then
     exit
 fi
 # Left out: slow tests, and one that needs all the bits of a long double, which valgrind lacks.
-memcheck -m pytest -q test_{collector,hard_use,nodes,foreign,keys,maps,pickle,tensors}.py \
+memcheck -m pytest -q test_{collector,hard_use,nodes,node_identity,foreign,keys,maps,pickle}.py \
+    test_{tensors,variable_identity}.py \
     -k 'not (ten_thousand or list_of_pairs or one_bit or long_doubles)'
 memcheck -c 'from fuzz_pickles import fuzz; fuzz(seed=0, rounds=1000)'

@@ -559,6 +559,11 @@ class TestFoldSplats:
         assert padded == (expected if folds else None)
         assert folded(opcode, splat(element, 64, 128), expected.shape, padding) == expected
 
+    @pytest.mark.parametrize(("padding", "folds"), [(0.1, True), (0.0, False), (None, False)])
+    def test_a_pad_that_also_crops_may_pad_at_the_same_size(self, padding, folds):
+        shifted = folded("pad", splat(0.1, 4), (4,), padding, properties={"low": 1, "high": -1})
+        assert shifted == (splat(0.1, 4) if folds else None)
+
     def test_what_is_not_surely_a_splat_stays(self):
         assert folded("reshape", np.float32([0, 0, 0, -0.0]), (2, 2)) is None
         assert folded("reshape", splat(1, 0), (0, 2)) is None

@@ -11,15 +11,13 @@ from collections.abc import (
     ValuesView,
 )
 from reprlib import recursive_repr
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from structhash import _core
 from structhash._options import Fields
 from structhash._pickling import load_with_options
 from structhash._repr import bounded_repr
 
-_K = TypeVar("_K")
-_V = TypeVar("_V")
 _DICT_ITEMS: type = type({}.items())
 
 
@@ -35,7 +33,7 @@ class _Collection(_core.Table):
     __copy__ = copy
 
 
-class DedupMap(_core.MapTable[_K, _V], _Collection, MutableMapping[_K, _V]):
+class DedupMap[K, V](_core.MapTable[K, V], _Collection, MutableMapping[K, V]):
     """A mapping whose keys are compared by `structural_equal`, in insertion order.
 
     Each key is looked up by a snapshot, so changing it afterwards changes no answer. Iteration
@@ -45,7 +43,7 @@ class DedupMap(_core.MapTable[_K, _V], _Collection, MutableMapping[_K, _V]):
 
     def __init__(
         self,
-        items: Mapping[_K, _V] | Iterable[tuple[_K, _V]] = (),
+        items: Mapping[K, V] | Iterable[tuple[K, V]] = (),
         /,
         *,
         map_free_vars: bool = False,
@@ -56,7 +54,7 @@ class DedupMap(_core.MapTable[_K, _V], _Collection, MutableMapping[_K, _V]):
     ) -> None:
         self._update(items.items() if isinstance(items, Mapping) else items)
 
-    def _update(self, entries: Iterable[tuple[_K, _V]]) -> None:
+    def _update(self, entries: Iterable[tuple[K, V]]) -> None:
         # An iterator may change a key after giving it, and a subclass may want to see each.
         is_settled = type(entries) in (list, tuple, _DICT_ITEMS)
         if is_settled and type(self).__setitem__ is DedupMap.__setitem__:
@@ -67,16 +65,16 @@ class DedupMap(_core.MapTable[_K, _V], _Collection, MutableMapping[_K, _V]):
 
     if not TYPE_CHECKING:  # The inherited overloads say more.
 
-        def update(self, other: Any = (), /, **named: _V) -> None:
+        def update(self, other: Any = (), /, **named: V) -> None:
             if type(other) in (list, tuple, dict):
                 self._update(other.items() if isinstance(other, dict) else other)
                 other = ()
             super().update(other, **named)
 
-    def items(self) -> ItemsView[_K, _V]:
+    def items(self) -> ItemsView[K, V]:
         return _Items(self)
 
-    def values(self) -> ValuesView[_V]:
+    def values(self) -> ValuesView[V]:
         return _Values(self)
 
     def __eq__(self, other: object) -> bool:
@@ -96,24 +94,24 @@ class DedupMap(_core.MapTable[_K, _V], _Collection, MutableMapping[_K, _V]):
         return load_with_options, (type(self), (), self._options()), None, None, iter(self.items())
 
 
-class _Items(ItemsView[_K, _V]):
-    _mapping: DedupMap[_K, _V]
+class _Items(ItemsView[K, V]):
+    _mapping: DedupMap[K, V]
 
-    def __iter__(self) -> Iterator[tuple[_K, _V]]:
+    def __iter__(self) -> Iterator[tuple[K, V]]:
         return self._mapping._iterate(keys=True, values=True)
 
 
-class _Values(ValuesView[_V]):
-    _mapping: DedupMap[Any, _V]
+class _Values(ValuesView[V]):
+    _mapping: DedupMap[Any, V]
 
-    def __iter__(self) -> Iterator[_V]:
+    def __iter__(self) -> Iterator[V]:
         return self._mapping._iterate(keys=False, values=True)
 
     def __contains__(self, value: object) -> bool:
         return any(own is value or own == value for own in self)
 
 
-class DedupSet(_core.SetTable[_K], _Collection, MutableSet[_K]):
+class DedupSet[K](_core.SetTable[K], _Collection, MutableSet[K]):
     """A set whose members are compared by `structural_equal`, in insertion order.
 
     Each member is looked up by a snapshot, so changing it afterwards changes no answer. Iteration
@@ -123,7 +121,7 @@ class DedupSet(_core.SetTable[_K], _Collection, MutableSet[_K]):
 
     def __init__(
         self,
-        items: Iterable[_K] = (),
+        items: Iterable[K] = (),
         /,
         *,
         map_free_vars: bool = False,
@@ -151,7 +149,7 @@ class DedupSet(_core.SetTable[_K], _Collection, MutableSet[_K]):
     def __lt__(self, other: Set[Any]) -> bool:
         return super().__lt__(self._structural(other))
 
-    def __sub__(self, other: Set[Any]) -> Set[_K]:
+    def __sub__(self, other: Set[Any]) -> Set[K]:
         return super().__sub__(self._structural(other))
 
     def _from_iterable(self, items: Iterable[Any]) -> Self:  # type: ignore[override]

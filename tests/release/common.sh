@@ -63,10 +63,11 @@ run_main_job() {
 # reading of instances, which differs with each version of CPython.
 run_portable_tests() {
     local name files=()
-    for name in commutative fingerprints foreign hidden_state keys laws maps mismatch nodes \
-        options patterns pickle tensors values variables; do
+    for name in collector commutative definitions fingerprints foreign hidden_state keys laws maps \
+        mismatch nodes options patterns pickle registration standard_values tensors values \
+        variable_identity variables; do
         files+=("$root/tests/test_$name.py")
     done
-    pip_install attrs hypothesis ml_dtypes pytest
+    pip_install attrs hypothesis ml_dtypes pydantic pytest tzdata
     python -m pytest --quiet -p no:cacheprovider "${files[@]}"
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Tests the wheel with the oldest NumPy that it allows, and on an emulated x86-64 processor that
-# has neither SSE4 nor AVX. Needs qemu-user, and a Python that this NumPy has wheels for.
+# has neither SSE4 nor AVX. Needs qemu-user.
 # shellcheck source=tests/release/common.sh
 source "$(dirname "$0")/common.sh"
 

@@ -4,8 +4,6 @@ A type is a string of a code, bits and lanes, such as `"int32"` or `"float16x8"`
 A node stores one only where its operands do not decide it. An absent part is `None`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Literal
 

@@ -106,7 +106,10 @@ def fold_splats(module: Root, rearranges: Collection[str], pads: Collection[str]
     for index in program.find(opcodes(rearranges) + opcodes(pads)):
         operation = program.operation(index)
         if (shape := _static_shape(operation)) is not None:
-            foldables.append((index, shape, operation.opcode in pads, (index, 1)))
+            # An amount may be negative, and then crops what it pads on the other side.
+            has_amounts = operation.properties or operation.attributes or operation.operands[2:]
+            may_crop = bool(has_amounts) and operation.opcode != "pack"
+            foldables.append((index, shape, operation.opcode in pads, may_crop, (index, 1)))
     tensors = _constant_tensors(program) if foldables else {}
 
     splices: dict[int, list[Any]] = {}

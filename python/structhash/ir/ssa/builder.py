@@ -1,7 +1,5 @@
 """Writes a region one operation at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -4,8 +4,6 @@ An absent list is `()` and an absent table is `{}`, never `None`, so a program h
 Only symbols have a compared `name`, so `ignore={"name"}` leaves out nothing else.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
 

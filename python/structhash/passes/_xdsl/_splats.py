@@ -34,7 +34,7 @@ def fold_splats(module: Operation) -> Report:
         elif name in _FOLDABLE and (shape := _static_shape(operation)) is not None:
             padding = _padding(name, operation)
             place = padding and (indices[padding[0]], padding[1])
-            foldables.append((index, shape, name in (_PAD, *_PACKS), place))
+            foldables.append((index, shape, name in (_PAD, *_PACKS), _may_crop(operation), place))
             if name in (*_PACKS, *_UNPACKS):
                 facts[index] = ssa.PURE, 0, False  # xDSL does not know them.
     known = {index: array for index, array in constants.items() if array is not None}
@@ -68,11 +68,14 @@ def _static_shape(operation: Any) -> Any:
         and result.encoding == builtin.NoneAttr()
         and result.has_static_shape()
     )
-    if isinstance(operation, tensor.PadOp):
-        # A negative amount drops elements, which could hide padding on the other side.
-        amounts = (*operation.static_low.get_values(), *operation.static_high.get_values())
-        fits = fits and all(size >= 0 or size == builtin.DYNAMIC_INDEX for size in amounts)
     return result.get_shape() if fits else None
+
+
+def _may_crop(operation: Operation) -> bool:
+    """A negative amount drops elements. A dynamic one is stored as negative too."""
+    return isinstance(operation, tensor.PadOp) and any(
+        size < 0 for side in (operation.static_low, operation.static_high) for size in side.get_values()
+    )
 
 
 def _padding(name: str, operation: Any) -> tuple[Operation, int] | None:

@@ -19,9 +19,9 @@ use crate::state::{self, GilCell, Owned};
 use crate::tensor;
 
 type Any<'py> = Bound<'py, PyAny>;
-/// An operation, its result's shape, whether it pads, and if that is known, with which operand of
-/// which operation.
-type FoldableSpec = (u32, Vec<usize>, bool, Option<(u32, usize)>);
+/// An operation, its result's shape, whether it pads, whether it may then crop too, and if that is
+/// known, which operand of which operation it pads with.
+type FoldableSpec = (u32, Vec<usize>, bool, bool, Option<(u32, usize)>);
 /// Members, inputs as (value, user, constant to bind), outputs, and the neighbour.
 type GroupSpec = (Vec<u32>, Vec<(u32, u32, Option<u32>)>, Vec<u32>, u32);
 
@@ -135,15 +135,17 @@ impl Program {
         let constant =
             |(index, content): &(u32, Any<'_>)| Ok((*index, tensor::of_handle(content)?));
         let constants = constants.iter().map(constant).collect::<PyResult<Vec<_>>>()?;
-        let foldable = |(operation, shape, pads, padding): FoldableSpec| {
+        let foldable = |(operation, shape, pads, may_crop, padding): FoldableSpec| {
             let padding = match padding.and_then(|(user, at)| program.operands(user).get(at)) {
-                Some(&value) if pads => Padding::Value(value),
-                _ if pads => Padding::Unknown,
-                _ => Padding::Never,
+                _ if !pads => Padding::Never,
+                Some(&value) if may_crop => Padding::ValueWithCrop(value),
+                Some(&value) => Padding::Value(value),
+                None if may_crop => return None,
+                None => Padding::Unknown,
             };
-            Foldable { operation, shape, padding }
+            Some(Foldable { operation, shape, padding })
         };
-        let foldables: Vec<_> = foldables.into_iter().map(foldable).collect();
+        let foldables: Vec<_> = foldables.into_iter().filter_map(foldable).collect();
         let folds = program.fold_splats(&constants, &foldables).into_iter();
         Ok(folds.map(|fold| (fold.operation, fold.constant)).collect())
     }

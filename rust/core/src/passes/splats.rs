@@ -18,8 +18,8 @@ pub struct Foldable {
     pub padding: Padding,
 }
 
-/// What fills the part of a result that its source does not. An operation that pads keeps every
-/// element of its source, so it adds padding just when the result is larger.
+/// What fills the part of a result that its source does not. An operation that keeps every element
+/// of its source adds padding just when the result is larger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Padding {
     /// There is never such a part: a reshape, a slice or an unpack.
@@ -28,6 +28,8 @@ pub enum Padding {
     Unknown,
     /// This value.
     Value(u32),
+    /// This value, from an operation that may also drop elements, so that its size tells nothing.
+    ValueWithCrop(u32),
 }
 
 /// One step of a plan: replace `operation` with a splat of the element that `constant` repeats.
@@ -65,8 +67,10 @@ impl Program {
         };
         let mut users = HashMap::<u32, Vec<&Foldable>>::new();
         for foldable in foldables {
-            let padding =
-                if let Padding::Value(value) = foldable.padding { Some(value) } else { None };
+            let padding = match foldable.padding {
+                Padding::Value(value) | Padding::ValueWithCrop(value) => Some(value),
+                Padding::Never | Padding::Unknown => None,
+            };
             for value in
                 self.operands(foldable.operation).first().copied().into_iter().chain(padding)
             {
@@ -93,14 +97,14 @@ impl Program {
                 let elements =
                     shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size));
                 let adds_nothing = elements.is_some() && elements == source.elements;
+                let is_same = |other: &Splat| have_same_element(source.tensor, other.tensor);
                 let is_splat = match padding {
                     Padding::Never => true,
                     Padding::Unknown => adds_nothing,
                     Padding::Value(value) => {
-                        let is_same =
-                            |other: &Splat| have_same_element(source.tensor, other.tensor);
                         adds_nothing || splats.get(&value).is_some_and(is_same)
                     }
+                    Padding::ValueWithCrop(value) => splats.get(&value).is_some_and(is_same),
                 };
                 if is_splat && splats.insert(value, Splat { elements, ..source }).is_none() {
                     folds.push(Fold { operation, constant: source.constant });
