@@ -24,7 +24,8 @@ pub fn from_core(error: Error) -> PyErr {
         Error::Schema(_) | Error::NotVariables { .. } | Error::Opaque => {
             PyTypeError::new_err(message)
         }
-        Error::OutOfMemory => PyMemoryError::new_err(message),
+        // Python may have no room for a message.
+        Error::OutOfMemory => PyMemoryError::new_err(()),
         _ => PyValueError::new_err(message),
     }
 }

@@ -71,6 +71,7 @@ mod _core {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        allocator::initialize(module.py())?;
         state::initialize(module.py());
         read::initialize(module.py())?;
         collector::install(module)?;

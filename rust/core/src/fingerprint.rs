@@ -137,7 +137,10 @@ impl Digest for Encoder<'_> {
             }
         }
         match schema.form {
-            Form::Scalar => self.text(cell.bytes()),
+            Form::Scalar => {
+                self.bytes.try_reserve(8 + cell.len as usize)?;
+                self.text(cell.bytes());
+            }
             Form::Tensor => {
                 let tensor = store.tensor(cell);
                 self.text(tensor.element_type().name().as_bytes());
@@ -156,7 +159,11 @@ impl Digest for Encoder<'_> {
                 return Err(Error::UnnamedSingleton(schema.declared.name.clone()));
             }
             Form::Record => {}
-            _ => self.bytes.extend(cell.len.to_le_bytes()),
+            _ => {
+                // The fold does not stop to check on memory between immediate values.
+                self.bytes.try_reserve(4 + 5 * cell.len as usize)?;
+                self.bytes.extend(cell.len.to_le_bytes());
+            }
         }
         Ok(())
     }

@@ -115,7 +115,7 @@ impl Arena {
         }
         let cached =
             |hashes: &CachedHashes| hashes[usize::from(reads_tensors)][usize::from(map_free_vars)];
-        if header.has(flag::HASH_CACHED)
+        if header.has(flag::CACHED)
             && let Some(hash @ 1..) = self.store.hashes.get(&id).map(cached)
         {
             return Ok(hash);
@@ -128,7 +128,7 @@ impl Arena {
         if wiring.steps > QUICK_STEPS && !work.is_pending() {
             store.hashes.entry(id).or_default()[usize::from(reads_tensors)]
                 [usize::from(map_free_vars)] = hash;
-            store.header_mut(id).bits |= flag::HASH_CACHED;
+            store.header_mut(id).bits |= flag::CACHED;
         }
         Ok(hash)
     }

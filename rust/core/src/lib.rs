@@ -45,6 +45,7 @@ mod import;
 pub mod passes;
 mod path;
 mod schema;
+mod sorted;
 mod store;
 mod tensor;
 mod view;
@@ -62,7 +63,7 @@ pub use path::{Path, PathStep};
 pub use schema::{Commutes, Field, Form, Kind, Role, Schema, SchemaId};
 #[doc(hidden)]
 pub use store::make_slab_room;
-pub use store::{Heap, Island};
+pub use store::{Heap, Island, check_memory, require_room_for, set_memory_check};
 pub use tensor::{Bytes, ElementType, GoOn, Strings, Tensor, TensorWork};
 pub use view::{Value, View};
 

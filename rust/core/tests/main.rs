@@ -10,6 +10,7 @@ mod laws;
 mod memory;
 mod memos;
 mod passes;
+mod ranks;
 mod scale;
 mod tensors;
 mod values;

@@ -13,6 +13,7 @@ use structhash::passes::Lists;
 
 pub use program::{Merges, Program};
 
+use crate::allocator::require_room;
 use crate::errors::from_core;
 use crate::export::Exporter;
 use crate::read::{Purpose, Reader};
@@ -65,14 +66,19 @@ pub fn partition<'py>(
                     Ok(u32::MAX)
                 }
             })?);
-            Ok(())
+            require_room().map_err(from_core)
         })?;
         lists.end_list();
-        Ok(())
+        require_room().map_err(from_core)
     })?;
+    let edges: usize = lists.iter().map(<[u32]>::len).sum();
+    structhash::require_room_for(64 * lists.len() + 8 * edges).map_err(from_core)?;
     let flags = |given: &Any<'py>, name: &str| {
         let mut flags = Vec::with_capacity(lists.len());
-        each_item(given, |flag| flag.is_truthy().map(|flag| flags.push(flag)))?;
+        each_item(given, |flag| {
+            flags.push(flag.is_truthy()?);
+            require_room().map_err(from_core)
+        })?;
         match (flags.len(), lists.len()) {
             (given, needed) if given == needed => Ok(flags),
             (given, needed) => Err(PyValueError::new_err(format!(
@@ -84,8 +90,7 @@ pub fn partition<'py>(
     let groups = structhash::passes::partition(&lists, &fusible, &effects)
         .map_err(|error| PyValueError::new_err(error.to_string()))?;
     let py = inputs.py();
-    let groups = groups.iter().map(|group| PyList::new(py, group)).collect::<PyResult<Vec<_>>>()?;
-    PyList::new(py, groups)
+    PyList::new(py, groups.iter())
 }
 
 /// Lists and tuples are read without an iterator, which would cost more than their few items.

@@ -49,6 +49,14 @@ fn export<'py>(py: Python<'py>, part: Option<&Part>) -> PyResult<Any<'py>> {
     Exporter::new(py).export(Owned::new(edit(py, |editor| editor.term(part))))
 }
 
+impl Program {
+    /// The description, if there is memory for a plan and for its Python objects.
+    fn to_plan(&self) -> PyResult<&structhash::passes::Program> {
+        self.described.program.require_room().map_err(from_core)?;
+        Ok(&self.described.program)
+    }
+}
+
 #[pymethods]
 impl Program {
     /// `root` is an SSA node, or with `facts`, an object that an adapter translates into them.
@@ -97,11 +105,10 @@ impl Program {
         program.operations().filter(|&id| program.is(id, Traits::DEFINITION)).collect()
     }
 
-    fn plan_cse(&self, py: Python<'_>, only_constants: bool) -> Merges {
-        let program = &self.described.program;
-        Merges(
-            py.detach(|| if only_constants { program.cse_of_constants() } else { program.cse() }),
-        )
+    fn plan_cse(&self, py: Python<'_>, only_constants: bool) -> PyResult<Merges> {
+        let program = self.to_plan()?;
+        let plan = || if only_constants { program.cse_of_constants() } else { program.cse() };
+        Ok(Merges(py.detach(plan)))
     }
 
     /// Takes (definition, is exported, is pinned), and gives (duplicate, kept, is removed).
@@ -109,7 +116,8 @@ impl Program {
         &self,
         candidates: Vec<(u32, bool, bool)>,
         commutative: bool,
-    ) -> Vec<(u32, u32, bool)> {
+    ) -> PyResult<Vec<(u32, u32, bool)>> {
+        let program = self.to_plan()?;
         let candidate = |(definition, is_exported, is_pinned)| {
             let linkage = match is_exported {
                 _ if is_pinned || self.described.nodes.pinned.contains(&definition) => {
@@ -121,8 +129,8 @@ impl Program {
             Candidate { definition, linkage }
         };
         let candidates: Vec<_> = candidates.into_iter().map(candidate).collect();
-        let redirects = self.described.program.dedup(&candidates, commutative).into_iter();
-        redirects.map(|step| (step.duplicate, step.kept, step.is_removed)).collect()
+        let redirects = program.dedup(&candidates, commutative).into_iter();
+        Ok(redirects.map(|step| (step.duplicate, step.kept, step.is_removed)).collect())
     }
 
     /// Gives (operation, the constant whose element it repeats).
@@ -131,7 +139,7 @@ impl Program {
         constants: Vec<(u32, Any<'_>)>,
         foldables: Vec<FoldableSpec>,
     ) -> PyResult<Vec<(u32, u32)>> {
-        let program = &self.described.program;
+        let program = self.to_plan()?;
         let constant =
             |(index, content): &(u32, Any<'_>)| Ok((*index, tensor::of_handle(content)?));
         let constants = constants.iter().map(constant).collect::<PyResult<Vec<_>>>()?;
@@ -149,9 +157,9 @@ impl Program {
     }
 
     /// Gives each block with its groups.
-    fn plan_partition(&self, fusible: Vec<bool>) -> Vec<(u32, Vec<Vec<u32>>)> {
-        let blocks = self.described.program.partition(&fusible).into_iter();
-        blocks.map(|(block, groups)| (block, groups.iter().map(Vec::from).collect())).collect()
+    fn plan_partition(&self, fusible: Vec<bool>) -> PyResult<Vec<(u32, Vec<Vec<u32>>)>> {
+        let blocks = self.to_plan()?.partition(&fusible).into_iter();
+        Ok(blocks.map(|(block, groups)| (block, groups.iter().map(Vec::from).collect())).collect())
     }
 
     fn plan_fusion(
@@ -167,7 +175,7 @@ impl Program {
                 chains.iter().map(|chain| classes(py, chain)).collect::<PyResult<_>>()?,
             ),
         };
-        let fusion = self.described.program.fuse(&selection, bind_constants);
+        let fusion = self.to_plan()?.fuse(&selection, bind_constants);
         let groups = fusion.groups.into_iter().map(|group| {
             let inputs = group.inputs.iter().map(|input| (input.value, input.user, input.bound));
             (group.members, inputs.collect(), group.outputs, group.neighbour)
@@ -185,6 +193,7 @@ impl Program {
         redirects: Vec<(u32, u32, bool)>,
         splices: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Any<'py>> {
+        self.to_plan()?;
         let redirect = |(duplicate, kept, is_removed)| Redirect { duplicate, kept, is_removed };
         let redirects: Vec<_> = redirects.into_iter().map(redirect).collect();
         let merges = merges.map_or(&[][..], |merges| &merges.0);

@@ -3,8 +3,11 @@
 //! Doing it as the record is built serves every source alike, and the visitors see only bags.
 
 use super::Ids;
-use crate::store::Id;
+use crate::store::{Id, flag, require_room_for};
 use crate::{Arena, Form, Identity, Result, Schema, SchemaId};
+
+/// A longer sequence is sorted only once, however many records share it.
+const SHORT: u32 = 16;
 
 impl Arena {
     /// Takes the fields' references if it succeeds.
@@ -45,6 +48,11 @@ impl Arena {
         if declared.form != Form::Sequence {
             return Ok(None);
         }
+        let is_long = cell.len > SHORT;
+        if is_long && let Some(&bag) = self.store.bags.get(&sequence) {
+            return Ok(Some(self.store.retain(bag)));
+        }
+        require_room_for(size_of_val(cell.children()))?;
         let items = Ids::from(cell.children());
         let bag = if cell.schema() == SchemaId::TUPLE {
             SchemaId::BAG
@@ -55,6 +63,14 @@ impl Arena {
         for &item in &items {
             self.store.retain(item);
         }
-        self.write_unordered(bag, &items).inspect_err(|_| self.store.release_all(&items)).map(Some)
+        let bag =
+            self.write_unordered(bag, &items).inspect_err(|_| self.store.release_all(&items))?;
+        if is_long && self.store.bags.try_reserve(2).is_ok() {
+            for (id, other) in [(sequence, bag), (bag, sequence)] {
+                self.store.bags.insert(id, other);
+                self.store.header_mut(id).bits |= flag::CACHED;
+            }
+        }
+        Ok(Some(bag))
     }
 }

@@ -24,7 +24,7 @@ impl Store {
     }
 
     #[inline(always)]
-    pub(super) fn is_variable(&self, id: Id) -> bool {
+    pub(crate) fn is_variable(&self, id: Id) -> bool {
         id.tag() == Tag::Named && !self.cell(id).who().is_dag()
     }
 

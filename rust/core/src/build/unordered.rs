@@ -9,28 +9,37 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 
 use super::Ids;
-use crate::store::{Cell, Id, Place, Store, flag};
+use crate::sorted::try_sort;
+use crate::store::{Cell, Id, Place, Store, flag, require_room_for};
 use crate::walk::compare_isolated;
 use crate::{Arena, Result, SchemaId};
 
+/// The most that sorting takes for one child.
+const BYTES_TO_SORT: usize = 40;
+
 impl Arena {
     pub(super) fn write_unordered(&mut self, schema: SchemaId, children: &[Id]) -> Result<Id> {
+        require_room_for(children.len() * BYTES_TO_SORT)?;
         let stride = self.store.schemas[schema].form.stride();
         let item = |position: u32| &children[position as usize * stride..][..stride];
         let mut order: SmallVec<u32, 16> = (0..(children.len() / stride) as u32).collect();
         let is_settled = self.store.sort_by_strings(children, stride, &mut order);
         let mut compare = |a: u32, b: u32, skip| self.order_items(item(a), item(b), skip);
         if !is_settled {
-            order.sort_by(|&a, &b| compare(a, b, true).then_with(|| compare(a, b, false)));
+            try_sort(&mut order, &mut |a, b| match compare(a, b, true)? {
+                Ordering::Equal => compare(a, b, false),
+                order => Ok(order),
+            })?;
         }
 
-        let place = |(index, &position): (usize, &u32)| {
+        let mut tail = SmallVec::<u32, 16>::with_capacity(order.len());
+        for (index, &position) in order.iter().enumerate() {
             let may_tie = !is_settled && item(position).iter().any(|id| id.is_open());
-            let is_tied = may_tie && index > 0 && compare(order[index - 1], position, true).is_eq();
-            let has_same_content = is_tied && compare(order[index - 1], position, false).is_eq();
-            Place::new(position, is_tied, has_same_content).0
-        };
-        let tail: SmallVec<u32, 16> = order.iter().enumerate().map(place).collect();
+            let is_tied =
+                may_tie && index > 0 && compare(order[index - 1], position, true)?.is_eq();
+            let has_same_content = is_tied && compare(order[index - 1], position, false)?.is_eq();
+            tail.push(Place::new(position, is_tied, has_same_content).0);
+        }
 
         let sorted: Ids = order.iter().flat_map(|&position| item(position)).copied().collect();
         let mut summary = self.store.summarize(schema, &sorted)?;
@@ -43,17 +52,17 @@ impl Arena {
     }
 
     /// Content is read only for items that are equal without it.
-    fn order_items(&mut self, a: &[Id], b: &[Id], skip_tensor_content: bool) -> Ordering {
+    fn order_items(&mut self, a: &[Id], b: &[Id], skip_tensor_content: bool) -> Result<Ordering> {
         for (&a, &b) in a.iter().zip(b) {
             let has_tensor = !a.is_immediate() && self.store.cell(a).has(flag::HAS_TENSOR);
             if skip_tensor_content || has_tensor {
-                let order = compare_isolated(self, a, b, skip_tensor_content);
+                let order = compare_isolated(self, a, b, skip_tensor_content)?;
                 if order.is_ne() {
-                    return order;
+                    return Ok(order);
                 }
             }
         }
-        Ordering::Equal
+        Ok(Ordering::Equal)
     }
 }
 

@@ -3,7 +3,8 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use crate::store::{Id, Store, Tag};
+use crate::store::{Id, Store, Tag, require_room_for};
+use crate::walk::Interrupt;
 use crate::{Arena, DedupTable, Form, Identity, Options, Result, SchemaId, Term, View};
 
 /// A value in an arena, not counted. It means something only while a term or an [`Editor`] holds it.
@@ -145,6 +146,7 @@ impl<'a> Editor<'a> {
         if is_large && let Some(&first) = self.known.get(&part) {
             return Ok(first);
         }
+        crate::check_memory()?;
         let term = self.arena.term(part.0);
         let (slot, _) = self.firsts.find_or_insert(self.arena, &term, || part)?;
         if is_large {
@@ -187,6 +189,7 @@ impl<'a> Editor<'a> {
         if schema.form != Form::Record && !schema.form.is_unordered() {
             return self.assemble(id, Identity::Fresh, children);
         }
+        require_room_for(size_of_val(children))?;
         let ignored = store.ignored_children(cell);
         let mut given: SmallVec<Id, 16> =
             std::iter::repeat_n(Id::NONE, children.len() + ignored.len()).collect();
@@ -226,7 +229,9 @@ impl<'a> Editor<'a> {
     ) -> std::result::Result<Part, E> {
         let (mut done, mut built) = (HashMap::new(), Vec::new());
         let mut pending = vec![(root, false)];
+        let mut interrupt = Interrupt::default();
         while let Some((part, is_entered)) = pending.pop() {
+            interrupt.tick()?;
             let new = if is_entered {
                 let first = built.len() - self.children(part).len();
                 let rebuilt = self.with_children(part, &built[first..])?;
@@ -242,6 +247,7 @@ impl<'a> Editor<'a> {
                 }
                 new
             } else {
+                pending.try_reserve(1 + self.children(part).len()).map_err(crate::Error::from)?;
                 pending.push((part, true));
                 pending.extend(self.children(part).iter().rev().map(|&child| (child, false)));
                 continue;

@@ -138,6 +138,12 @@ impl Region {
 }
 
 impl Program {
+    /// Fails unless there is memory for any one plan, which itself does not check.
+    pub fn require_room(&self) -> crate::Result<()> {
+        let large = self.operations.len() + self.blocks.len() + self.regions.len();
+        crate::require_room_for(256 * large + 64 * (self.values.len() + self.operands.len()))
+    }
+
     /// All operations.
     pub fn operations(&self) -> Range<u32> {
         0..self.operations.len() as u32

@@ -1,15 +1,20 @@
 //! Making equal subterms one node.
 //!
 //! Nodes with the same schema and the same shared children are one, which takes a look-up each.
-//! Binders that differ in the names of their variables need the full equality, which reads all of
-//! them, so it is asked only when one of the same name-blind hash has been seen.
+//! Binders that differ in the names of their variables need a comparison, so it is made only when
+//! one of the same name-blind hash has been seen. It is the one that sorts sets, which does not read
+//! a body again for each binder that shares it.
+
+use std::cmp::Ordering;
 
 use hashbrown::{HashMap, HashSet, HashTable};
 
 use super::editor::given_children;
 use super::{Editor, Part, Visit};
 use crate::hash::mix;
+use crate::sorted::{Search, SortedList};
 use crate::store::{Store, Tag, flag};
+use crate::walk::{OccurrenceTable, Occurrences, compare_isolated};
 use crate::{Arena, Kind, Result, Role, SchemaId, Term, Value};
 
 /// How many binders around a tall one may have been read in vain. It keeps two long chains that
@@ -40,10 +45,9 @@ struct Sharing {
     nodes: HashTable<Part>,
     /// What may hold a dag node. Equality pairs those up, where sharing must keep them apart.
     has_dag: HashSet<Part>,
-    /// By name-blind hash: the finished binders that equality has not been asked about yet.
+    /// By name-blind hash: the finished binders that nothing has been compared with yet.
     binders: HashMap<u64, Vec<Part>>,
-    /// By the first binder that equality was asked about: the finished one that is equal to it.
-    finished: HashMap<Part, Part>,
+    finished: Finished,
     /// The binders being rebuilt that were read in vain, outermost first.
     in_vain: Vec<Part>,
     /// By identity: how many of the binders being rebuilt bind that variable.
@@ -86,10 +90,9 @@ impl Sharing {
             && let Some(unasked) = self.binders.get_mut(&cell.blind_hash())
         {
             for earlier in unasked.drain(..) {
-                let first = editor.first_equal(earlier)?;
-                self.finished.entry(first).or_insert(earlier);
+                self.finished.insert(editor.arena, earlier)?;
             }
-            if let Some(&shared) = self.finished.get(&editor.first_equal(part)?) {
+            if let Some(shared) = self.finished.find(editor.arena, part)? {
                 return Ok(Visit::Replace(shared));
             }
             self.in_vain.push(part);
@@ -123,6 +126,52 @@ impl Sharing {
             }
         }
         shared
+    }
+}
+
+/// Finished binders, no two of them equal.
+#[derive(Default)]
+struct Finished {
+    binders: Vec<Binder>,
+    order: SortedList,
+    occurrences: OccurrenceTable,
+}
+
+struct Binder {
+    part: Part,
+    blind_hash: u64,
+    free: Occurrences,
+}
+
+impl Finished {
+    fn insert(&mut self, arena: &mut Arena, part: Part) -> Result<()> {
+        if let (binder, Search::Absent(gap)) = self.search(arena, part)? {
+            self.binders.try_reserve(1)?;
+            self.order.insert(gap, self.binders.len() as u32);
+            self.binders.push(binder);
+        }
+        Ok(())
+    }
+
+    fn find(&mut self, arena: &mut Arena, part: Part) -> Result<Option<Part>> {
+        let (binder, Search::Found(index)) = self.search(arena, part)? else { return Ok(None) };
+        let found = &self.binders[index as usize];
+        // They have one shape, but so far only a hash says that their free variables are the same.
+        Ok(binder.free.list_unlike(&found.free)?.is_empty().then_some(found.part))
+    }
+
+    fn search(&mut self, arena: &mut Arena, part: Part) -> Result<(Binder, Search)> {
+        crate::check_memory()?;
+        let free = self.occurrences.of(&arena.store, part.0)?;
+        let binder = Binder { part, blind_hash: arena.store.blind_hash(part.0), free };
+        let found = self.order.search(|index| {
+            let other = &self.binders[index as usize];
+            match (binder.blind_hash, binder.free.hash).cmp(&(other.blind_hash, other.free.hash)) {
+                Ordering::Equal => compare_isolated(arena, part.0, other.part.0, false),
+                order => Ok(order),
+            }
+        })?;
+        Ok((binder, found))
     }
 }
 

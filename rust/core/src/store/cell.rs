@@ -57,7 +57,8 @@ pub(crate) mod flag {
     pub const HAS_PARENT: u32 = 1 << 11;
     /// May have several parents. Handles do not count, so holding nodes slows no walk.
     pub const SHARED: u32 = 1 << 12;
-    pub const HASH_CACHED: u32 = 1 << 13;
+    /// May have a hash, a rank or a bag in one of the store's tables.
+    pub const CACHED: u32 = 1 << 13;
     pub const HAS_OUTLINE: u32 = 1 << 14;
 
     pub const INHERITED: u32 = HAS_TENSOR | HAS_DEFINITION | CONTEXTUAL | HAS_BINDER;

@@ -6,6 +6,7 @@ mod garbage;
 mod id;
 mod identities;
 mod pages;
+mod ranks;
 mod release;
 mod room;
 
@@ -19,7 +20,8 @@ pub(crate) use cycles::CyclicVariables;
 pub use garbage::{Heap, Island};
 pub(crate) use id::{Id, Tag};
 pub(crate) use identities::{Identities, Valued};
-pub use room::make_slab_room;
+pub(crate) use ranks::Rank;
+pub use room::{check_memory, make_slab_room, require_room_for, set_memory_check};
 
 use crate::hash::CachedHashes;
 use crate::schema::{Compiled, Schemas};
@@ -33,6 +35,10 @@ pub(crate) struct Store {
     /// Every number, string and byte string, stored once, so equal ones have equal ids.
     pub interned: HashTable<Id>,
     pub hashes: HashMap<Id, CachedHashes>,
+    /// With tensor content, and without.
+    pub ranks: [ranks::Ranks; 2],
+    /// Pairs each long sequence with the bag of its items, both ways, while both live.
+    pub bags: HashMap<Id, Id>,
     pub cyclic: CyclicVariables,
     /// The attachments of freed cells, until the embedder takes them.
     pub detached: Vec<u32>,
@@ -40,7 +46,6 @@ pub(crate) struct Store {
     pub unshared: Vec<u32>,
     /// Applied to every hash. Tests zero it to make everything collide.
     pub hash_mask: u64,
-    dying: Vec<Id>,
 }
 
 impl Store {
@@ -52,12 +57,19 @@ impl Store {
             tensors: Slab::new(),
             interned: HashTable::new(),
             hashes: HashMap::new(),
+            ranks: Default::default(),
+            bags: HashMap::new(),
             cyclic: CyclicVariables::default(),
             detached: Vec::new(),
             unshared: Vec::new(),
             hash_mask,
-            dying: Vec::new(),
         }
+    }
+
+    /// Whether every hash collides. Then shortcuts that wait for large input are taken at once.
+    #[inline]
+    pub fn is_under_test(&self) -> bool {
+        self.hash_mask == 0
     }
 
     #[inline(always)]

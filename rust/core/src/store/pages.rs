@@ -166,6 +166,7 @@ impl Pages {
         if self.vacant.is_empty() && self.words.len() == MAX_PAGES {
             return Err(Error::Limit("an arena holds at most 8 GiB of nodes"));
         }
+        super::check_memory()?;
         let words = match (class != NONE).then(|| self.spare.pop()).flatten() {
             Some(words) => words,
             None => bytemuck::try_zeroed_slice_box(size).map_err(|()| Error::OutOfMemory)?,

@@ -1,10 +1,8 @@
-//! Reference counting. Freeing keeps its own stack, so a chain of any depth can be dropped.
+//! Reference counting. Dead cells wait in a list that runs through their own counts, so a chain
+//! of any depth can be dropped with no stack and no memory to spare.
 
-use super::{Id, Store, Tag, flag};
+use super::{HEADER_WORDS, Id, Store, Tag, flag};
 use crate::{Arena, Form};
-
-/// The room for orphans that is kept between calls.
-const KEPT_ORPHANS: usize = 1 << 12;
 
 impl Store {
     #[inline]
@@ -44,40 +42,49 @@ impl Store {
     }
 
     fn free(&mut self, root: Id) {
-        // Holds children whose parent is gone, each still with that parent's reference.
-        let mut orphans = std::mem::take(&mut self.dying);
-        self.dismantle(root, &mut orphans);
-        while let Some(id) = orphans.pop() {
-            if self.drop_reference(id, true) {
-                self.dismantle(id, &mut orphans);
+        let (mut id, mut waiting) = (root, Id::NONE);
+        loop {
+            self.orphan_children(id, &mut waiting);
+            self.dismantle(id, &mut waiting);
+            if waiting == Id::NONE {
+                return;
+            }
+            // A count of zero is what tells a freed cell from a live one.
+            (id, waiting) = (waiting, Id(std::mem::take(&mut self.header_mut(waiting).references)));
+        }
+    }
+
+    /// Takes a dead cell's references from its children, and adds those that die to the list.
+    #[inline(always)]
+    fn orphan_children(&mut self, id: Id, waiting: &mut Id) {
+        let [compared, ignored] = self.all_children(self.cell(id)).map(<[Id]>::len);
+        let first_ignored = compared + usize::from(id.tag() == Tag::Named);
+        for slots in [0..compared, first_ignored..first_ignored + ignored] {
+            for slot in slots {
+                let child = Id(self.pages.get(id.address())[HEADER_WORDS + slot]);
+                self.orphan(child, waiting);
             }
         }
-        orphans.shrink_to(KEPT_ORPHANS);
-        self.dying = orphans;
     }
 
     #[inline(always)]
-    fn dismantle(&mut self, id: Id, orphans: &mut Vec<Id>) {
-        let mut cell = self.cell(id);
-        let all = self.all_children(cell);
-        if all[0].len() > KEPT_ORPHANS && orphans.try_reserve(all[0].len()).is_err() {
-            self.release_children_singly(id);
-            cell = self.cell(id);
-        } else {
-            for children in all {
-                for &child in children.iter().filter(|child| !child.is_immediate()) {
-                    orphans.push(child);
-                }
-            }
+    fn orphan(&mut self, child: Id, waiting: &mut Id) {
+        if !child.is_immediate() && self.drop_reference(child, true) {
+            self.header_mut(child).references = std::mem::replace(waiting, child).0;
         }
+    }
+
+    #[inline(always)]
+    fn dismantle(&mut self, id: Id, waiting: &mut Id) {
+        let cell = self.cell(id);
         let header = *cell;
-        let is_bare = !header.has(flag::SPECIAL | flag::HASH_CACHED) && header.attachment == 0;
+        let is_bare = !header.has(flag::SPECIAL | flag::CACHED) && header.attachment == 0;
         if is_bare && id.tag() != Tag::Named {
             return self.pages.free(id.address());
         }
         if id.tag() == Tag::Named {
             let value = self.identities.release(cell.who().index() as usize);
-            orphans.extend(value.filter(|value| !value.is_immediate()));
+            self.orphan(value.unwrap_or(Id::NONE), waiting);
             if header.has(flag::OPEN_TYPE) {
                 self.cyclic.forget(id);
             }
@@ -88,8 +95,8 @@ impl Store {
                 _ => {}
             }
         }
-        if header.has(flag::HASH_CACHED) {
-            self.hashes.remove(&id);
+        if header.has(flag::CACHED) {
+            self.forget_cached(id);
         }
         if header.attachment != 0 {
             self.detached.push(header.attachment);
@@ -97,15 +104,12 @@ impl Store {
         self.pages.free(id.address());
     }
 
-    /// For a cell so wide that there is no memory to list its children.
-    #[cold]
-    fn release_children_singly(&mut self, id: Id) {
-        for index in 0.. {
-            let [compared, ignored] = self.all_children(self.cell(id));
-            let Some(&child) = compared.iter().chain(ignored).nth(index) else { return };
-            if !child.is_immediate() && self.drop_reference(child, true) {
-                self.free(child);
-            }
+    #[inline(never)]
+    fn forget_cached(&mut self, id: Id) {
+        self.hashes.remove(&id);
+        self.ranks.iter_mut().for_each(|ranks| ranks.forget(id));
+        if let Some(other) = self.bags.remove(&id) {
+            self.bags.remove(&other);
         }
     }
 

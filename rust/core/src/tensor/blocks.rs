@@ -7,6 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 /// With less than this for each, starting threads costs more than it saves.
 pub(super) const BLOCKS_PER_THREAD: usize = 8;
 const MAX_THREADS: usize = 8;
+/// Address space for a thread's stack and for the heap that glibc gives it. The C library ends the
+/// process if a thread that has started finds no room for its thread-local data.
+const THREAD_BYTES: usize = 72 << 20;
 
 /// Is asked between blocks, on the calling thread, whether the work is still wanted.
 pub type GoOn<'a> = &'a mut dyn FnMut() -> bool;
@@ -47,13 +50,15 @@ pub(super) fn in_parallel<I: Iterator + Send>(
         }
         Some(())
     };
-    if !is_worth_threads(blocks) {
+    let helpers =
+        if is_worth_threads(blocks) { cores().min(blocks / BLOCKS_PER_THREAD) - 1 } else { 0 };
+    if helpers == 0 || crate::require_room_for((helpers + 1) * THREAD_BYTES).is_err() {
         return work(&mut || items.next(), go_on);
     }
     let items = Mutex::new(items);
     let next = || items.lock().expect("taking an item does not panic").next();
     std::thread::scope(|scope| {
-        for _ in 1..cores().min(blocks / BLOCKS_PER_THREAD) {
+        for _ in 0..helpers {
             let help = || work(&mut { next }, &mut || true);
             // If no thread can be had, this one does more.
             drop(std::thread::Builder::new().spawn_scoped(scope, help));

@@ -40,6 +40,7 @@ pub(crate) struct Bindings {
     /// The open types that are being read, by [`type_key`], outermost first.
     pub expanding: hashbrown::HashMap<u32, usize>,
     pub spare: super::Spare,
+    pub isolation: super::pair::Isolation,
 }
 
 const PADDING: u32 = u32::MAX;
@@ -65,6 +66,12 @@ impl Bindings {
     #[inline]
     pub fn levels(&self) -> usize {
         self.bound.len()
+    }
+
+    /// The identities that are bound or have been met free, some of them more than once.
+    pub fn identities(&self, store: &Store) -> impl Iterator<Item = u32> {
+        let bound = self.bound.iter().copied().filter(|&identity| identity != PADDING);
+        bound.chain(self.free.iter().map(|&id| store.cell(id).who().index()))
     }
 
     /// Binds a variable's uses, its definitions or both. Returns whether that changes the meaning

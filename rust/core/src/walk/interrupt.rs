@@ -1,4 +1,4 @@
-//! Lets an embedder end a long question early.
+//! Lets an embedder end a long question early, as a shortage of memory does too.
 
 use crate::{Arena, Error, Result};
 
@@ -22,14 +22,33 @@ impl Interrupt {
     #[inline(always)]
     pub fn tick(&mut self) -> Result<()> {
         self.steps_left -= 1;
-        if self.steps_left == 0 && self.poll() { Err(Error::Interrupted) } else { Ok(()) }
+        if self.steps_left == 0
+            && let Some(cause) = self.poll()
+        {
+            return Err(if cause == Cause::Request {
+                Error::Interrupted
+            } else {
+                Error::OutOfMemory
+            });
+        }
+        Ok(())
     }
 
     #[cold]
-    fn poll(&mut self) -> bool {
+    fn poll(&mut self) -> Option<Cause> {
         self.steps_left = STEPS_BETWEEN_POLLS;
-        (self.is_requested)()
+        match crate::check_memory() {
+            Ok(()) => (self.is_requested)().then_some(Cause::Request),
+            Err(_) => Some(Cause::Memory),
+        }
     }
+}
+
+/// Fits in a register, which an [`Error`] does not.
+#[derive(PartialEq)]
+enum Cause {
+    Request,
+    Memory,
 }
 
 impl Arena {

@@ -9,6 +9,7 @@ mod bindings;
 mod fold;
 mod free_lists;
 mod interrupt;
+mod occurrences;
 mod pair;
 mod scopes;
 mod ties;
@@ -17,6 +18,9 @@ pub(crate) use bindings::{Bindings, Name};
 pub(crate) use fold::{Digest, Spelling, fold};
 pub(crate) use free_lists::FreeLists;
 pub(crate) use interrupt::Interrupt;
+pub(crate) use occurrences::{
+    Occurrence, OccurrenceTable, Occurrences, bottom_up, find_occurrences,
+};
 pub(crate) use pair::{EQUALITY, FILTERED, ORDER, PATH, Stop, Trail, compare_isolated, walk_pair};
 
 use scopes::Scopes;

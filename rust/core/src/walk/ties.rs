@@ -1,14 +1,33 @@
 //! Orders the items of a map or set that differ only in which variables they mention.
 
+use std::cmp::Ordering;
+
 use smallvec::SmallVec;
 
-use super::{Bindings, FreeLists, Name, Scopes};
+use super::{Bindings, FreeLists, Name, Occurrence, Occurrences, Scopes};
 use crate::schema::Site;
-use crate::store::{Cell, Id, Place, Store, Tag, flag};
+use crate::sorted::try_sort;
+use crate::store::{Cell, Id, Place, Store, Tag, check_memory, flag, require_room_for};
 use crate::{Error, Form, Result};
 
 /// Sorts after every real name.
 const UNKNOWN: Name = Name::Identity(u64::MAX);
+
+/// The most that settling takes at once for one child.
+const BYTES_TO_SETTLE: usize = 96;
+
+/// What an item is sorted by: the names of its variables in order, and then its tensors' content.
+/// Tied items have one shape, so their parts correspond.
+struct Key {
+    parts: SmallVec<Part, 2>,
+    content: usize,
+}
+
+enum Part {
+    One(Name),
+    /// They are named only as far as a comparison needs.
+    Many(Box<Occurrences>),
+}
 
 /// The slots of an unordered cell's children, with tied items sorted by what their variables refer to.
 pub(super) fn settle_ties(
@@ -17,53 +36,120 @@ pub(super) fn settle_ties(
     (bindings, scopes, lists): (&Bindings, &mut Scopes, &mut FreeLists),
     map_free_vars: bool,
 ) -> Result<SmallVec<usize, 8>> {
+    require_room_for(cell.len as usize * BYTES_TO_SETTLE)?;
     let form = store.schema_of(cell).form;
     let slots_of = |index: usize| index * form.stride()..(index + 1) * form.stride();
     let places = store.tail(cell);
     let place = |index: usize| Place(places[index]);
     let items: SmallVec<usize, 8> = (0..cell.len as usize / form.stride()).collect();
     let mut slots = SmallVec::with_capacity(cell.len as usize);
+    let mut namer = Namer { store, bindings, scopes, map_free_vars };
     for tied in items.chunk_by(|_, &next| place(next).is_tied()) {
         if let &[index] = tied {
             slots.extend(slots_of(index));
             continue;
         }
-        let (mut keyed, mut content) = (SmallVec::<_, 4>::with_capacity(tied.len()), 0);
+        let (mut keys, mut content) = (SmallVec::<Key, 4>::with_capacity(tied.len()), 0);
         for &index in tied {
-            let item = &cell.children()[slots_of(index)];
             content += usize::from(!place(index).has_same_content());
-            let mut names = SmallVec::<Name, 2>::new();
-            for &id in item.iter().filter(|id| id.is_open()) {
-                let mut name = |id: Id, site| {
-                    let name =
-                        bindings.known_name(store, store.cell(id).who(), site, map_free_vars);
-                    if name.is_none() {
-                        // It will have a number when this cell is next met.
-                        scopes.note_unrepeatable();
-                    }
-                    names.push(name.unwrap_or(UNKNOWN));
-                };
-                if id.tag() == Tag::Named {
-                    name(id, Site::Use);
-                    if !store.cell(id).who().is_dag() {
-                        continue;
-                    }
-                }
-                // Definitions were numbered in stored order, so their names settle nothing.
-                if store.cell(id).has(flag::CONTEXTUAL | flag::HAS_DEFINITION) {
-                    names.push(UNKNOWN);
-                } else {
-                    lists.of(store, id)?.iter().for_each(|&(id, site)| name(id, site));
-                }
+            keys.push(Key {
+                parts: namer.parts(&cell.children()[slots_of(index)], lists)?,
+                content,
+            });
+        }
+        let key = |at: u32| &keys[at as usize];
+        let mut order: SmallVec<u32, 8> = (0..tied.len() as u32).collect();
+        try_sort(&mut order, &mut |a, b| namer.compare(key(a), key(b)))?;
+        for &[a, b] in order.array_windows().filter(|_| form == Form::Set) {
+            if namer.compare(key(a), key(b))?.is_eq() && namer.has_unknown(key(a))? {
+                return Err(Error::UnorderedSet);
             }
-            keyed.push(((names, content), index));
         }
-        keyed.sort_unstable();
-        let mut neighbours = keyed.windows(2).map(|pair| (&pair[0].0, &pair[1].0));
-        if form == Form::Set && neighbours.any(|(a, b)| a == b && a.0.contains(&UNKNOWN)) {
-            return Err(Error::UnorderedSet);
-        }
-        slots.extend(keyed.iter().flat_map(|&(_, index)| slots_of(index)));
+        slots.extend(order.iter().flat_map(|&at| slots_of(tied[at as usize])));
     }
     Ok(slots)
+}
+
+struct Namer<'a> {
+    store: &'a Store,
+    bindings: &'a Bindings,
+    scopes: &'a mut Scopes,
+    map_free_vars: bool,
+}
+
+impl Namer<'_> {
+    fn name(&mut self, id: Id, site: Site) -> Name {
+        let who = self.store.cell(id).who();
+        self.bindings.known_name(self.store, who, site, self.map_free_vars).unwrap_or_else(|| {
+            // It will have a number when this cell is next met.
+            self.scopes.note_unrepeatable();
+            UNKNOWN
+        })
+    }
+
+    fn name_of(&mut self, occurrence: Occurrence) -> Name {
+        self.name(occurrence.variable, occurrence.site())
+    }
+
+    fn parts(&mut self, item: &[Id], lists: &mut FreeLists) -> Result<SmallVec<Part, 2>> {
+        let (store, mut parts) = (self.store, SmallVec::new());
+        for &id in item.iter().filter(|id| id.is_open()) {
+            if id.tag() == Tag::Named {
+                parts.push(Part::One(self.name(id, Site::Use)));
+                if !store.cell(id).who().is_dag() {
+                    continue;
+                }
+            }
+            // Definitions were numbered in stored order, so their names settle nothing.
+            if store.cell(id).has(flag::CONTEXTUAL | flag::HAS_DEFINITION) {
+                parts.push(Part::One(UNKNOWN));
+                continue;
+            }
+            check_memory()?;
+            let free = lists.occurrences.of(store, id)?;
+            if free.are_many(store) {
+                parts.push(Part::Many(Box::new(free)));
+            } else {
+                parts.extend(free.list()?.into_iter().map(|free| Part::One(self.name_of(free))));
+            }
+        }
+        Ok(parts)
+    }
+
+    #[inline]
+    fn compare(&mut self, a: &Key, b: &Key) -> Result<Ordering> {
+        for parts in a.parts.iter().zip(&b.parts) {
+            let order = match parts {
+                (Part::One(a), Part::One(b)) => a.cmp(b),
+                (Part::Many(a), Part::Many(b)) => self.compare_many(a, b)?,
+                _ => unreachable!("tied items have one shape"),
+            };
+            if order.is_ne() {
+                return Ok(order);
+            }
+        }
+        Ok(a.content.cmp(&b.content))
+    }
+
+    /// Two long lists mostly differ at once, or else come from one subterm and share their memory.
+    fn compare_many(&mut self, a: &Occurrences, b: &Occurrences) -> Result<Ordering> {
+        let mut difference =
+            |(a, b)| Some(self.name_of(a).cmp(&self.name_of(b))).filter(|order| order.is_ne());
+        if let Some(order) = a.first.zip(b.first).and_then(&mut difference) {
+            return Ok(order);
+        }
+        let mut unlike = a.list_unlike(b)?.into_iter().zip(b.list_unlike(a)?);
+        Ok(unlike.find_map(difference).unwrap_or(Ordering::Equal))
+    }
+
+    fn has_unknown(&mut self, key: &Key) -> Result<bool> {
+        let mut has_unknown = false;
+        for part in &key.parts {
+            has_unknown |= match part {
+                Part::One(name) => *name == UNKNOWN,
+                Part::Many(free) => free.list()?.into_iter().any(|it| self.name_of(it) == UNKNOWN),
+            };
+        }
+        Ok(has_unknown)
+    }
 }

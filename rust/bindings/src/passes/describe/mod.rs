@@ -12,6 +12,7 @@ use structhash::passes::{Draft, Editor, Malformed, Part, Program, Traits};
 use structhash::{Field, Schema, SchemaId, Value};
 
 use super::layout::{Layout, Parts, items};
+use crate::allocator::require_room;
 use crate::errors::from_core;
 use bindings::Bindings;
 
@@ -154,6 +155,7 @@ impl Describer<'_, '_> {
                     let (first, seen) = (self.draft.regions().end, self.nodes.values.len() as u32);
                     self.horizon = horizon.min(seen);
                     self.add_region(region)?;
+                    require_room()?;
                     self.resolve(region)?;
                     if first == self.draft.regions().end {
                         continue;
@@ -171,6 +173,7 @@ impl Describer<'_, '_> {
         if self.facts.is_some_and(|facts| facts.operations.len() != self.nodes.operations.len()) {
             return Err(Refusal::Value("is not part of the program that was walked"));
         }
+        self.draft.require_room()?;
         self.follow_paths();
         Ok(())
     }

@@ -4,6 +4,7 @@ use structhash::SchemaId;
 use structhash::passes::{Effects, Part, Summary, Traits};
 
 use super::{Describer, NOT_A_TUPLE, Refusal, Result};
+use crate::allocator::require_room;
 use crate::passes::layout::{Parts, items};
 
 const NOT_A_VALUE: Refusal = Refusal::Type("has an operand, result or argument that is no Value");
@@ -42,6 +43,7 @@ impl Describer<'_, '_> {
             self.add_values(arguments)?;
             self.draft.add_block(region, self.classes.iter().copied());
             let operations = self.items(operations)?;
+            structhash::require_room_for(128 * operations.len())?;
             self.draft.reserve(operations.len());
             self.nodes.operations.reserve(operations.len());
             self.nodes.values.reserve(operations.len());
@@ -56,7 +58,9 @@ impl Describer<'_, '_> {
     fn add_values(&mut self, tuple: Part) -> Result<()> {
         let schema = self.layout.value.schema;
         self.classes.clear();
+        require_room()?;
         for position in 0..items(self.editor, tuple).ok_or(NOT_A_TUPLE)?.len() {
+            require_room()?;
             let value = items(self.editor, tuple).ok_or(NOT_A_TUPLE)?[position];
             let identity = self.editor.identity_as(value, schema).ok_or(NOT_A_VALUE)?;
             if self
@@ -138,6 +142,7 @@ impl Describer<'_, '_> {
     }
 
     fn add_definition(&mut self, node: Part) -> Result<()> {
+        require_room()?;
         let layout = self.layout;
         self.current = node;
         let fields = layout.common_fields(self.editor, node);

@@ -17,7 +17,6 @@ use hashbrown::HashMap;
 pub(crate) use digest::{Digest, Spelling};
 
 use super::bindings::{has_type_of_its_own, type_key};
-use super::free_lists::MIN_BUSHINESS;
 use super::scopes::Reach;
 use super::ties::settle_ties;
 use super::{Bindings, FreeLists, Interrupt, Name, Rewalks, Scopes, reuse};
@@ -36,7 +35,6 @@ pub(crate) fn fold<D: Digest>(
     digest: &mut D,
     on_free: impl FnOnce(&[Id]),
 ) -> Result<()> {
-    const { assert!(D::BUSHINESS >= MIN_BUSHINESS) };
     bindings.start(store);
     let (roots, reordered) = ([root], Bump::new());
     let spare = &mut bindings.spare;

@@ -4,22 +4,50 @@ use std::cmp::Ordering;
 
 use super::order::{order_scalars, order_unlike};
 use super::{ORDER, Pair, Question, Stop, Trail};
+use crate::sorted::Search;
 use crate::store::{Id, Store, flag};
-use crate::walk::Interrupt;
-use crate::{Arena, Options, TensorWork};
+use crate::walk::{Bindings, Interrupt, bottom_up, find_occurrences};
+use crate::{Arena, Difference, Options, Result, TensorWork};
 
-/// Never refuses.
+/// A comparison of fewer steps than this is cheaper than ranking the cells that it reads.
+const SHORT_WALK: usize = 64;
+/// What starting a walk costs, in steps.
+const WALK_COST: usize = 4;
+
+/// Fails only if memory is short.
 #[inline]
 pub(crate) fn compare_isolated(
     arena: &mut Arena,
     a: Id,
     b: Id,
     skip_tensor_content: bool,
-) -> Ordering {
-    let Arena { store, bindings, .. } = arena;
-    if let Some(order) = order_at_a_glance(store, a, b) {
-        return order;
+) -> Result<Ordering> {
+    if let Some(order) = order_at_a_glance(&arena.store, a, b) {
+        return Ok(order);
     }
+    if arena.store.is_under_test() {
+        arena.store.ranks[usize::from(skip_tensor_content)].credit = usize::MAX / 2;
+        rank(arena, [a, b], skip_tensor_content)?;
+    }
+    let mut cost = 0;
+    let (order, _) =
+        walk(&arena.store, &mut arena.bindings, [a, b], skip_tensor_content, &mut cost)?;
+    if cost > SHORT_WALK {
+        // One long walk may be the only one, so it pays for ranking only after the next.
+        rank(arena, [a, b], skip_tensor_content)?;
+        arena.store.ranks[usize::from(skip_tensor_content)].credit += cost;
+    }
+    Ok(order)
+}
+
+/// The order, and whether it comes from what two variables refer to.
+fn walk(
+    store: &Store,
+    bindings: &mut [Bindings; 2],
+    roots: [Id; 2],
+    skip_tensor_content: bool,
+    cost: &mut usize,
+) -> Result<(Ordering, bool)> {
     let question = Question {
         options: Options { map_free_vars: true, skip_tensor_content },
         isolated: true,
@@ -27,11 +55,75 @@ pub(crate) fn compare_isolated(
         interrupt: Interrupt::default(),
     };
     let work = &mut TensorWork::default();
-    match Pair::<ORDER>::walk(store, bindings, work, [a, b], question, &mut Trail::new()) {
-        Ok(()) => Ordering::Equal,
-        Err(Stop::Differ(order, _)) => order,
-        Err(_) => unreachable!("an isolated walk has no limits"),
+    let walked = Pair::<ORDER>::walk(store, bindings, work, roots, question, &mut Trail::new());
+    *cost += WALK_COST + std::mem::take(&mut bindings[0].isolation).cost;
+    match walked {
+        Ok(()) => Ok((Ordering::Equal, false)),
+        Err(Stop::Differ(order, kind)) => Ok((
+            order,
+            matches!(kind, Difference::Binding | Difference::FreeVariable | Difference::Sharing),
+        )),
+        Err(Stop::Refused(error)) => Err(*error),
+        Err(Stop::Undecided) => unreachable!("there is no filter"),
     }
+}
+
+/// Ranks the large cells of two terms, but takes no more steps than comparisons have taken. So
+/// where ranks do not help, they at most double the time.
+#[cold]
+fn rank(arena: &mut Arena, roots: [Id; 2], skip_tensor_content: bool) -> Result<()> {
+    let which = usize::from(skip_tensor_content);
+    let credit = arena.store.ranks[which].credit;
+    if credit <= arena.store.ranks[which].awaited {
+        return Ok(());
+    }
+    let (mut state, mut is_whole) = ((&mut *arena, 0), true);
+    for root in roots {
+        is_whole &= bottom_up(
+            &mut state,
+            root,
+            |(arena, _)| &arena.store,
+            |(arena, _), id| arena.store.ranks[which].get(id).is_some(),
+            |(_, cost)| {
+                *cost += 1;
+                *cost < credit
+            },
+            |(arena, cost), id| rank_cell(arena, id, skip_tensor_content, cost),
+        )?;
+    }
+    let left = credit.saturating_sub(state.1);
+    let ranks = &mut arena.store.ranks[which];
+    // Waiting for twice as much keeps the way down to the unranked cells from being paid too often.
+    (ranks.credit, ranks.awaited) = (left, if is_whole { 0 } else { 2 * credit });
+    Ok(())
+}
+
+/// Its large children must be ranked.
+fn rank_cell(arena: &mut Arena, id: Id, skip_tensor_content: bool, cost: &mut usize) -> Result<()> {
+    crate::store::check_memory()?;
+    let (Arena { store, bindings, .. }, which) = (arena, usize::from(skip_tensor_content));
+    let ranks = &store.ranks[which];
+    let known = |child| &ranks.get(child).expect("children are ranked first").free;
+    let free = find_occurrences(store, id, &known, cost)?;
+    let mut compare = |shape, is_mirrored: bool| {
+        let roots = [id, ranks.example(shape)];
+        let (order, is_in_names) = walk(store, bindings, roots, skip_tensor_content, cost)?;
+        Ok(if is_mirrored && is_in_names { order.reverse() } else { order })
+    };
+    let shape = match ranks.order.search(|shape| compare(shape, false))? {
+        Search::Found(shape) => shape,
+        Search::Absent(gap) => {
+            let search = || ranks.mirrored.search(|shape| compare(shape, true));
+            match id.is_open().then(search).transpose()? {
+                Some(Search::Found(shape)) => shape,
+                Some(Search::Absent(mirrored)) => store.ranks[which].add_shape(gap, Some(mirrored)),
+                None => store.ranks[which].add_shape(gap, None),
+            }
+        }
+    };
+    store.ranks[which].add_cell(id, shape, free);
+    store.header_mut(id).bits |= flag::CACHED;
+    Ok(())
 }
 
 /// Most items are told apart by their own cells or their first leaves, in less time than a walk

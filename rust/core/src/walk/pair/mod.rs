@@ -8,6 +8,7 @@ mod holes;
 mod isolated;
 mod order;
 mod proofs;
+mod ranked;
 mod sharing;
 mod special;
 mod trail;
@@ -18,6 +19,7 @@ use std::cmp::Ordering;
 use bumpalo::Bump;
 
 pub(crate) use isolated::compare_isolated;
+pub(crate) use ranked::Isolation;
 pub(crate) use trail::Trail;
 
 use super::scopes::Reach;
@@ -231,6 +233,14 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                 {
                     continue;
                 }
+                if WANTS == ORDER
+                    && self.isolated
+                    && x.is_large()
+                    && site == Site::Use
+                    && self.pass_by_rank([a, b])?
+                {
+                    continue;
+                }
                 self.interrupt.tick()?;
                 x.read_ahead(1);
                 y.read_ahead(1);
@@ -359,7 +369,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             let levels = left.levels().max(right.levels());
             left.pad_to(levels);
             right.pad_to(levels);
-            self.scopes.open(levels, shadows);
+            self.scopes.open(levels, shadows || WANTS == ORDER && self.has_unnumbered());
         }
         Ok(DONE)
     }

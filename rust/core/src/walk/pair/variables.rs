@@ -1,7 +1,7 @@
 //! Comparing two occurrences of variables: what they refer to, and their types.
 
 use super::sharing::Sharing;
-use super::{DONE, FILTERED, Frame, Pair, Run, Stop, Walked, both, require_equal};
+use super::{DONE, FILTERED, Frame, ORDER, Pair, Run, Stop, Walked, both, require_equal};
 use crate::Difference;
 use crate::schema::Site;
 use crate::store::{Cell, Id, Who, flag};
@@ -42,6 +42,13 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                 0 => bindings.name_free(store, id, who, map),
                 level => (Name::Bound(level), false),
             }
+        });
+        let [a, b] = both([(0, a), (1, b)], |(side, name)| match name {
+            Name::Numbered(number) if WANTS == ORDER && self.has_unnumbered() => {
+                let who = store.cell(self.sides[side].free[number as usize - 1]).who();
+                self.renumbered(side, who, number).unwrap_or(name)
+            }
+            _ => name,
         });
         let difference = match (a, b) {
             _ if is_dag => Difference::Sharing,
