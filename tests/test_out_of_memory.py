@@ -133,7 +133,7 @@ def sweep(calls):
                 signal.alarm(100)
                 try:
                     call_with_little_memory(call, spare)
-                except BaseException:  # noqa: BLE001
+                except BaseException:
                     traceback.print_exc(limit=-2)
                     os._exit(1)
                 os._exit(0)
