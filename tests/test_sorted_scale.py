@@ -73,6 +73,12 @@ def tied_ladder_with_new_variables(order):
     return Lam((xs, ys), ladder(*chains, order))
 
 
+def ladder_with_old_and_new_variables(order):
+    xs, c = variables(Nodes, range(SIZE)), Var("c")
+    chains = (links(leaf, lambda t, i: Op(c, (xs[i], t))) for leaf in (0, 1))
+    return Lam((c, xs), ladder(*chains, order))
+
+
 def ties_over_one_chain(order):
     xs, (y, z) = variables(Nodes, range(SIZE)), variables(Nodes, "yz")
     chain = links(0, lambda t, i: Op(xs[i], t))
@@ -93,7 +99,7 @@ def one_tuple_in_many_sums(order):
 
 SHAPES = [recurrence, recurrence_with_new_variables, plain_ladder, ladder_of_weights]
 SHAPES += [ladder_of_binders, ladder_of_draws, tied_ladder_with_new_variables, ties_over_one_chain]
-SHAPES += [every_link_in_one_sum, one_tuple_in_many_sums]
+SHAPES += [every_link_in_one_sum, one_tuple_in_many_sums, ladder_with_old_and_new_variables]
 
 
 def commute(name):

@@ -170,7 +170,10 @@ impl<const WANTS: u8> Pair<'_, '_, WANTS> {
     ) -> Walked<bool> {
         let (store, free) = (self.store, both(ranks, |rank| &rank.free));
         let len = free[0].len().max(free[1].len());
-        if len == 0 || self.met_among(free).is_some_and(|met| met.iter().all(Vec::is_empty)) {
+        let changes_nothing = |met: [Vec<Met>; 2]| {
+            met.iter().all(Vec::is_empty) || !is_in_names && lead_alike(free, &met)
+        };
+        if len == 0 || self.met_among(free).is_some_and(changes_nothing) {
             return Ok(true);
         } else if len > self.isolation().cost && free.iter().any(|free| free.are_many(store)) {
             return Ok(false);
@@ -193,4 +196,13 @@ impl<const WANTS: u8> Pair<'_, '_, WANTS> {
         Ok(names(0).zip(names(1)).all(|(a, b)| a == b)
             && (!is_in_names || keeps_order(0) && keeps_order(1)))
     }
+}
+
+/// Whether the variables that have been met are the first few of both cells, with the same names.
+fn lead_alike(free: [&Occurrences; 2], met: &[Vec<Met>; 2]) -> bool {
+    let lead = |side: usize| {
+        let positions = met[side].iter().map(|met| met.0);
+        free[side].first.is_some_and(|first| positions.eq((first.position..).take(met[side].len())))
+    };
+    lead(0) && lead(1) && met[0].iter().map(|a| a.1).eq(met[1].iter().map(|b| b.1))
 }
