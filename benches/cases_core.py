@@ -99,7 +99,7 @@ def graph_rows(build: Callable[..., Any], size: int) -> Iterator[Row]:
 
 
 def call_on_each(function: Callable[..., object], *batches: list[Any]) -> list[object]:
-    return list(map(function, *batches))
+    return list(map(function, *batches, strict=False))
 
 
 def tiny_rows() -> Iterator[Row]:

@@ -69,7 +69,7 @@ def at_two_sizes(rows: Rows, size: int) -> Iterator[Row]:
 def racer(*sizes: int) -> Callable[..., Row]:
     def row(work: str, peer: str, ours: Call, theirs: Call, expect: object = None) -> Row:
         times = race(ours, theirs, REPEATS, expect)
-        return Row(work, peer, type(times)(*map(operator.truediv, times, sizes)))
+        return Row(work, peer, type(times)(*map(operator.truediv, times, sizes, strict=False)))
 
     return row
 
@@ -160,7 +160,7 @@ def tiny_rows(count: int) -> Iterator[Row]:
 
     def each(ir: Any, function: Callable[..., object], *which: int, **options: Any) -> Call:
         batches = [values[id(ir)][n] for n in which]
-        return Call(lambda: list(map(partial(function, **options), *batches)))
+        return Call(lambda: list(map(partial(function, **options), *batches, strict=False)))
 
     def both(name: str, *which: int) -> list[Call]:
         return [each(ir, getattr(ir, name), *which) for ir in (ir_structhash, ir_tvm_ffi)]

@@ -18,7 +18,7 @@ class Case:
     """Rows that share an input. Nothing is built until `run` is iterated."""
 
     name: str
-    run: Callable[[], Iterable["Row | SizeRow"]]
+    run: Callable[[], Iterable[Row | SizeRow]]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Times(NamedTuple):
     ours: float
     theirs: float
 
-    def per(self, count: int) -> "Times":
+    def per(self, count: int) -> Times:
         return Times(self.ours / count, self.theirs / count)
 
 

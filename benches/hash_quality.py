@@ -202,7 +202,7 @@ class Quality(NamedTuple):
     worst_bit: float
 
     @classmethod
-    def of(cls, hashes: Hashes) -> "Quality":
+    def of(cls, hashes: Hashes) -> Quality:
         # As many buckets as leave at least 16 hashes for each.
         bits = len(hashes).bit_length() - 5
         return cls(

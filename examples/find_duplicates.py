@@ -35,7 +35,7 @@ def parse(path: Path) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(path.read_bytes())  # Bytes, so that a coding line is honoured.
-    except (SyntaxError, ValueError, RecursionError, OSError):
+    except SyntaxError, ValueError, RecursionError, OSError:
         return None
 
 

@@ -90,7 +90,7 @@ def assert_never_merged(a, b):
     for merged in (sh.structural_equal, lambda a, b: sh.dedup([a, b]) == [0, 0]):
         try:
             verdict = merged(a, b)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             continue
         assert not verdict
 

@@ -57,12 +57,12 @@ def check_sound(value):
         is_equal = sh.structural_equal(key, again)
         assert is_equal == (sh.compare(key, again) == 0) == (sh.first_mismatch(key, again) is None)
         assert not is_equal or hash(key) == hash(sh.StructuralKey(again, map_free_vars=True))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return
     for question in *questions, lambda value: sh.structural_hash(value, commutative=True):
         try:
             question(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             continue
 
 
@@ -169,7 +169,7 @@ def fuzz_streams(rng):
             stream = damage(stream, rng, lambda: rng.choice(instructions), rng.choice(streams))
         try:
             value = Unpickler(b"".join(stream), names).load()
-        except (MemoryError, SystemError):
+        except MemoryError, SystemError:
             raise
         except Exception as error:
             yield type(error).__name__

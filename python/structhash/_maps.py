@@ -94,14 +94,14 @@ class DedupMap[K, V](_core.MapTable[K, V], _Collection, MutableMapping[K, V]):
         return load_with_options, (type(self), (), self._options()), None, None, iter(self.items())
 
 
-class _Items(ItemsView[K, V]):
+class _Items[K, V](ItemsView[K, V]):
     _mapping: DedupMap[K, V]
 
     def __iter__(self) -> Iterator[tuple[K, V]]:
         return self._mapping._iterate(keys=True, values=True)
 
 
-class _Values(ValuesView[V]):
+class _Values[V](ValuesView[V]):
     _mapping: DedupMap[Any, V]
 
     def __iter__(self) -> Iterator[V]:

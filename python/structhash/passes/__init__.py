@@ -13,7 +13,7 @@ from typing import Any
 from structhash._core import partition, share
 from structhash.passes import _ssa
 from structhash.passes._fuse import fuse, partition_blocks
-from structhash.passes._report import Change, Report, Result, Root
+from structhash.passes._report import Change, Report, Result
 
 __all__ = [
     "PADS",
@@ -45,7 +45,7 @@ def _xdsl_passes(module: object) -> Any:
     return importlib.import_module("structhash.passes._xdsl")
 
 
-def cse(module: Root) -> Result[Root]:
+def cse[Root](module: Root) -> Result[Root]:
     """Remove each operation that repeats one that dominates it.
 
     Reads merge only with no write between them on any path. Writes, allocations, random draws,
@@ -57,7 +57,7 @@ def cse(module: Root) -> Result[Root]:
     return _ssa.cse(module)
 
 
-def dedup_functions(module: Root, *, commutative: bool = False) -> Result[Root]:
+def dedup_functions[Root](module: Root, *, commutative: bool = False) -> Result[Root]:
     """Merge the functions of each symbol table that are equal but for their names.
 
     Callers of merged functions and recursive twins merge too. References move to the function that
@@ -73,7 +73,7 @@ def dedup_functions(module: Root, *, commutative: bool = False) -> Result[Root]:
     return _ssa.dedup_functions(module, commutative)
 
 
-def dedup_constants(module: Root) -> Result[Root]:
+def dedup_constants[Root](module: Root) -> Result[Root]:
     """Merge equal immutable globals and constant operations, and store each tensor once.
 
     Each change is a global or operation, and the equal one that it now is, or shares memory with.
@@ -81,7 +81,7 @@ def dedup_constants(module: Root) -> Result[Root]:
     return _ssa.dedup_constants(module)
 
 
-def fold_splats(
+def fold_splats[Root](
     module: Root, *, rearranges: Collection[str] = REARRANGES, pads: Collection[str] = PADS
 ) -> Result[Root]:
     """Replace each pure operation that only moves a splat's elements around with a splat.

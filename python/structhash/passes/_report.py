@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar, overload
-
-Root = TypeVar("Root")
+from typing import Any, NamedTuple, overload
 
 
 class Change(NamedTuple):
@@ -23,7 +21,7 @@ class Report(Sequence[Change]):
         self._make_changes = changes
 
     @classmethod
-    def of(cls, changes: list[Change]) -> "Report":
+    def of(cls, changes: list[Change]) -> Report:
         return cls(len(changes), lambda: changes)
 
     @cached_property
@@ -44,7 +42,7 @@ class Report(Sequence[Change]):
         return f"<Report of {self._count} change{'s' * (self._count != 1)}>"
 
 
-class Result(NamedTuple, Generic[Root]):
+class Result[Root](NamedTuple):
     """The module after a pass, and what changed. An xDSL module is the one that was given."""
 
     module: Root

@@ -7,7 +7,7 @@ from structhash._core import Program, dedup, replace, structural_equal
 from structhash._maps import DedupMap
 from structhash._tensor import Tensor
 from structhash.ir import ssa
-from structhash.passes._report import Change, Report, Result, Root
+from structhash.passes._report import Change, Report, Result
 
 
 def describe(module: object) -> Program:
@@ -33,7 +33,7 @@ def _report(program: Program, steps: Collection[tuple[int, ...]]) -> Report:
     return Report(len(steps), lambda: _changes(program, steps))
 
 
-def cse(module: Root) -> Result[Root]:
+def cse[Root](module: Root) -> Result[Root]:
     program = describe(module)
     merges = program.plan_cse(only_constants=False)
     report = Report(len(merges), lambda: _changes(program, merges.steps()))
@@ -44,7 +44,7 @@ def _definitions(program: Program) -> Iterator[tuple[int, Any]]:
     return ((index, program.operation(index)) for index in program.definitions())
 
 
-def dedup_functions(
+def dedup_functions[Root](
     module: Root, commutative: bool, among: Collection[int] | None = None
 ) -> Result[Root]:
     """`among` holds the `id` of each symbol whose function may merge."""
@@ -68,7 +68,7 @@ def _constants(program: Program) -> Iterator[tuple[int, ssa.Operation, Any]]:
             yield index, operation, operation.properties.get("value")
 
 
-def dedup_constants(module: Root) -> Result[Root]:
+def dedup_constants[Root](module: Root) -> Result[Root]:
     program = describe(module)
     candidates = [
         (index, bool(data.exported), False)
@@ -100,7 +100,9 @@ def _with_value(holder: ssa.Global | ssa.Operation, value: Tensor) -> object:
     return replace(holder, properties={**holder.properties, "value": value})
 
 
-def fold_splats(module: Root, rearranges: Collection[str], pads: Collection[str]) -> Result[Root]:
+def fold_splats[Root](
+    module: Root, rearranges: Collection[str], pads: Collection[str]
+) -> Result[Root]:
     program = describe(module)
     foldables = []
     for index in program.find(opcodes(rearranges) + opcodes(pads)):
@@ -167,6 +169,6 @@ def _constant_tensors(program: Program) -> dict[int, Tensor]:
             with np.errstate(all="raise"):
                 element = value if isinstance(value, np.generic) else np.array(value, dtype)
                 tensors[index] = Tensor(element)
-        except (ArithmeticError, TypeError, ValueError):
+        except ArithmeticError, TypeError, ValueError:
             continue  # It does not fit its type, so its bits are not known.
     return tensors

@@ -74,7 +74,9 @@ def _static_shape(operation: Any) -> Any:
 def _may_crop(operation: Operation) -> bool:
     """A negative amount drops elements. A dynamic one is stored as negative too."""
     return isinstance(operation, tensor.PadOp) and any(
-        size < 0 for side in (operation.static_low, operation.static_high) for size in side.get_values()
+        size < 0
+        for side in (operation.static_low, operation.static_high)
+        for size in side.get_values()
     )
 
 
@@ -107,7 +109,7 @@ def _elements(value: Any) -> Any:
             size = len(data)
         else:
             return None
-    except (NotImplementedError, OverflowError):  # xDSL has no bytes for the type, or the value.
+    except NotImplementedError, OverflowError:  # xDSL has no bytes for the type, or the value.
         return None
     return np.frombuffer(data, f"S{size}")
 
