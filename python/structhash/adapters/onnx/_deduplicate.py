@@ -8,7 +8,7 @@ from structhash._errors import UnreadableError
 from structhash.adapters.onnx._frontend import Edits
 from structhash.adapters.onnx._reader import Reader
 from structhash.adapters.onnx._roots import read_model
-from structhash.passes._report import Change, Report, Result, Root
+from structhash.passes._report import Change, Report, Result
 
 
 class Item(NamedTuple):
@@ -24,7 +24,7 @@ type _Merge = tuple[str, str, str, str]
 """The fields of two items, which are made only if the report is read."""
 
 
-def deduplicate(model: Root) -> Result[Root]:
+def deduplicate[Root](model: Root) -> Result[Root]:
     """Merge a model's equal initializers, nodes and functions, in place.
 
     Whatever may be random or is unknown never merges, and the model's inputs and outputs stay as
