@@ -72,6 +72,8 @@ CHANGES = {
     "a key": HELPER + "value = sh.StructuralKey([helper])",
     "a bound method": "@dataclasses.dataclass\nclass A:\n def f(self): return self.g()\n"
     " def g(self): return NUMBER\nvalue = A().f",
+    "a callable instance": "@dataclasses.dataclass\nclass A:\n def __call__(self): return NUMBER\n"
+    "value = A()",
     "a class": "class value:\n def __call__(self, x): return x * NUMBER",
     "a class's attribute": "class value:\n bits = NUMBER",
     "a float member": "class E(enum.Enum):\n A = 1e-NUMBER\nvalue = E.A",

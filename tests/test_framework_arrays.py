@@ -125,6 +125,10 @@ def test_an_array_with_no_elements_to_read_is_refused(make, cause):
     assert_refused(make, TypeError, cause)
 
 
+def test_pytorchs_native_functions_go_by_their_names():
+    assert sh.fingerprint(torch.relu) != sh.fingerprint(torch.tanh)
+
+
 def test_a_tracer_is_refused():
     with pytest.raises(TypeError, match="tracer"):
         jax.jit(sh.structural_hash)(jnp.ones(2))

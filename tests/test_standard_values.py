@@ -15,6 +15,7 @@ import pickle
 import re
 import string
 import struct
+import sys
 import time
 import types
 import typing as t
@@ -70,7 +71,7 @@ DISTINCT = {
         *(dt.datetime(2024, 1, 1, 1, tzinfo=ZONE), dt.datetime(2024, 1, 1, microsecond=1)),
         *(dt.timezone(dt.timedelta(hours=1), "CET"), ZONE, dt.timedelta(1), dt.timedelta(0, 1)),
         *(zoneinfo.ZoneInfo("Europe/Paris"), zoneinfo.ZoneInfo("Europe/Rome")),
-        *(time.gmtime(0), time.gmtime(1)),
+        *(time.gmtime(0), time.gmtime(1), dt.date(2024, 1, 1).isocalendar(), sys.version_info),
     ],
     "calls": lambda: [
         *(functools.partial(max, 1), functools.partial(min, 1), functools.partial(max, 1.0)),
@@ -146,6 +147,11 @@ def test_a_container_in_an_ignored_field_may_change():
     variable = Nodes.Var(notes)
     notes.passes.append("fold")
     assert pickle.loads(pickle.dumps(variable)).name.passes == ["fold"]
+
+
+def test_advice_does_not_use_a_name_that_no_module_has():
+    value = iter(range(3))
+    assert_refused(lambda: value, TypeError, "sh.register(type(value), key=...)")
 
 
 def test_a_subclass_is_refused_with_advice_that_works():

@@ -63,11 +63,11 @@ _NAMED_TUPLE_HELPERS = frozenset({"_fields", "_field_defaults", "_make", "_repla
 
 def cover_definitions(digest: bytes, symbols: list[Any]) -> bytes:
     """Return a fingerprint that also covers how the symbols which `digest` names are defined."""
-    followed = sorted(filter(_counts_by_definition, symbols), key=symbol_name)
+    followed = {symbol_name(symbol): symbol for symbol in symbols if _counts_by_definition(symbol)}
     if not followed:
         return digest
     table = _Table()
-    roots = [(symbol_name(symbol), table.reference(symbol)) for symbol in followed]
+    roots = [(name, table.reference(followed[name])) for name in sorted(followed)]
     return _core.digest_by_names(("definitions", digest, roots, table.entries()))[0]
 
 

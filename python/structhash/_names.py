@@ -1,12 +1,13 @@
 """The stable names of classes and functions, and whether a fingerprint may rely on them."""
 
-import contextlib
 import functools
 import os
 import sys
 import types
 from collections import defaultdict
 from collections.abc import Iterable
+
+_IMMUTABLE_TYPE = 1 << 8
 
 _given: dict[type, str] = {}
 _claimants: defaultdict[str, list[type]] = defaultdict(list)
@@ -99,10 +100,6 @@ def is_installed(named: object) -> bool:
 
 
 def _import(module: str, name: str) -> object:
-    # A template string's class, for one, exists before its module is imported.
-    if module not in sys.modules and module.partition(".")[0] in sys.stdlib_module_names:
-        with contextlib.suppress(ImportError):
-            __import__(module)
     found: object = sys.modules.get(module)
     for part in name.split("."):
         found = getattr(found, part, None)
@@ -110,12 +107,22 @@ def _import(module: str, name: str) -> object:
 
 
 def is_importable(named: object) -> bool:
-    # The types of `None`, `...` and the like call themselves built in, but have no name there.
     module, name = _location(named)
-    is_interpreters = (
-        isinstance(named, type) and module == "builtins" and not named.__flags__ & 1 << 9
-    )
-    return is_interpreters or _import(module, name) is named
+    # The interpreter has types, such as that of `None`, which their modules do not offer.
+    if isinstance(named, type) and named.__flags__ & _IMMUTABLE_TYPE:
+        if module.partition(".")[0] in sys.stdlib_module_names:
+            return True
+    # PyTorch's native functions are qualified by a class that is not there.
+    elif isinstance(named, types.BuiltinFunctionType):
+        name = named.__name__ if _import(module, named.__name__) is named else name
+    return _import(module, name) is named
+
+
+def name_in_advice(cls: type) -> str:
+    """Return how a line of advice can refer to a class."""
+    module, name = _location(cls)
+    is_hidden = cls.__flags__ & _IMMUTABLE_TYPE and _import(module, name) is not cls
+    return "type(value)" if is_hidden else cls.__name__
 
 
 def _rival(named: object, name: str) -> type | None:

@@ -15,22 +15,24 @@ from structhash._arrays import QualifiedArray, qualified_parts, qualifier
 from structhash._core import OnnxTerm, OnnxWeight
 from structhash._errors import UnreadableError
 from structhash._instances import ABSENT, InstancePlan, Plan, fields_plan
-from structhash._names import is_installed, qualified_name, symbol_name
+from structhash._names import is_installed, name_in_advice, qualified_name, symbol_name
 from structhash._nodes import role_of
 from structhash._registry import Roles, is_registered, require_clear_identity, roles_of
 from structhash._roles import FieldSpec
-from structhash._state import native_base, require_accounted, unaccounted
+from structhash._state import attributes_beyond, native_base, unaccounted
 from structhash._type_forms import TYPE_FORMS
-from structhash._values import BOUND_BUILTIN, VALUES
+from structhash._values import BOUND_BUILTIN, value_roles_of
 from structhash.adapters.mlir._packages import package_of
 
 __all__ = ["ABSENT", "plan_for"]
 
 
 def _ordered_entries(entries: collections.OrderedDict[object, object]) -> Iterable[object]:
-    require_accounted(
-        entries, type(entries), remedy="Pass OrderedDict(value) to compare only its entries"
-    )
+    if attributes := list(attributes_beyond(entries, type(entries))):
+        raise UnreadableError(
+            f"an OrderedDict has the attributes {attributes} besides its entries; "
+            "pass OrderedDict(value) to compare only those"
+        )
     return itertools.chain.from_iterable(entries.items())
 
 
@@ -58,7 +60,7 @@ def plan_for(cls: type) -> Plan:
     if cls in _BUILT_IN:
         return _BUILT_IN[cls]
     name, roles = qualified_name(cls), roles_of(cls)
-    standard = VALUES.get(name) or TYPE_FORMS.get(name)
+    standard = value_roles_of(cls) or TYPE_FORMS.get(name)
     # A key for `date` does not cover `datetime`, which we can read ourselves.
     is_covered = roles is not None and (is_registered(cls) or roles.keyed_class is None)
     if standard and not is_covered and is_installed(cls):
@@ -156,8 +158,8 @@ def _require_visible_state(cls: type) -> None:
     if base is not object and not _is_named_tuple(cls):
         raise UnreadableError(
             f"cannot read a {qualified_name(cls)}, whose state is in the native type "
-            f"{base.__name__}. Call sh.register({cls.__name__}, key=...) with a function that "
-            "returns all of it"
+            f"{base.__name__}. Call sh.register({name_in_advice(cls)}, key=...) with a function "
+            "that returns all of it"
         )
 
 

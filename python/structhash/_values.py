@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from structhash._errors import UnreadableError
+from structhash._names import qualified_name
 from structhash._registry import Roles
 
 
@@ -65,11 +66,12 @@ _PATHS = "PurePosixPath", "PureWindowsPath", "PosixPath", "WindowsPath"
 _ADDRESSES = [
     f"ipaddress.IPv{n}{what}" for n in "46" for what in ("Address", "Network", "Interface")
 ]
+_VIEWS = [f"builtins.{o}dict_{what}" for o in ("", "o") for what in ("keys", "values", "items")]
 _ADDRESS_PARTS = "_ip", "_prefixlen", "netmask", "network", "network_address", "hosts"
 
 BOUND_BUILTIN = _parts("__self__", "__qualname__", is_container=True)
 
-VALUES: dict[str, Roles] = {
+_VALUES: dict[str, Roles] = {
     "builtins.complex": _parts("real", "imag"),
     "builtins.slice": _parts("start", "stop", "step"),
     "builtins.range": _parts("start", "stop", "step"),
@@ -82,8 +84,7 @@ VALUES: dict[str, Roles] = {
     "builtins.method-wrapper": BOUND_BUILTIN,
     "builtins.method_descriptor": _parts("__objclass__", "__name__"),
     "builtins.wrapper_descriptor": _parts("__objclass__", "__name__"),
-    **dict.fromkeys(("builtins.dict_keys", "builtins.dict_values"), _container(list)),
-    "builtins.dict_items": _container(list),
+    **dict.fromkeys(_VIEWS, _container(list)),
     "array.array": _container(lambda items: (items.typecode, items.tobytes())),
     "collections.ChainMap": _parts("maps", is_container=True),
     "collections.Counter": _container(dict),
@@ -120,7 +121,6 @@ VALUES: dict[str, Roles] = {
     "string.templatelib.Template": _parts("strings", "interpolations"),
     "string.templatelib.Interpolation": _parts("value", "expression", "conversion", "format_spec"),
     "_struct.Struct": _parts("format"),
-    "time.struct_time": value_roles(_arguments),
     "uuid.UUID": _parts("int", "is_safe"),
     "zoneinfo.ZoneInfo": value_roles(_zone),
     **dict.fromkeys(
@@ -128,3 +128,9 @@ VALUES: dict[str, Roles] = {
         Roles(key=lambda namespace: dict(vars(namespace)), is_opaque_if_ignored=True),
     ),
 }
+
+
+def value_roles_of(cls: type) -> Roles | None:
+    # A struct sequence, such as `time.struct_time`, may have fields beyond its items.
+    is_struct = cls.__base__ is tuple and "n_sequence_fields" in vars(cls)
+    return value_roles(_arguments) if is_struct else _VALUES.get(qualified_name(cls))
