@@ -3,6 +3,7 @@
 import functools
 import gc
 import pickle
+import sysconfig
 import weakref
 
 import numpy as np
@@ -165,4 +166,5 @@ def test_a_tree_that_was_read_takes_at_most_half_as_much_again_as_dataclasses():
     unread, read = map(int, run_python(MEASURE.format("sh.node")).split())
     _, plain = map(int, run_python(MEASURE.format("dataclasses.dataclass(slots=True)")).split())
     assert unread < 0.9 * plain
-    assert read < 1.5 * plain
+    # A free-threaded Python's headers are larger, and it saves nothing by hiding an object.
+    assert read < (1.9 if sysconfig.get_config_var("Py_GIL_DISABLED") else 1.5) * plain

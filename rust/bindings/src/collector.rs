@@ -96,7 +96,8 @@ fn make_proxies(py: Python<'_>) -> PyResult<()> {
     proxies.extend(islands.into_iter().map(|island| {
         // SAFETY: no code has run since the search met them.
         island.objects().iter().for_each(|&address| unsafe { ffi::Py_INCREF(address as *mut _) });
-        Proxy(GilCell::new(RefCell::new(Some(Claim { island, position: None }))))
+        let claim = Claim { island, position: None, is_final: Cell::new(false) };
+        Proxy(GilCell::new(RefCell::new(Some(claim))))
     }));
     for proxy in proxies {
         let proxy = Py::new(py, proxy)?;
@@ -120,6 +121,24 @@ struct Claim {
     island: Island,
     /// Where its proxy is in [`PROXIES`].
     position: Option<usize>,
+    /// Whether it was found to be cut off, and has no finalizer that could change that.
+    is_final: Cell<bool>,
+}
+
+impl Claim {
+    fn holds(&self, arena: &Arena, objects: &Objects<'_, '_>) -> bool {
+        if self.is_final.get() {
+            return true;
+        }
+        let holds = arena.is_cut_off(&self.island, objects);
+        // The free-threaded collector disturbs reference counts once it has found its garbage, so no
+        // later check can pass. An island with a finalizer then waits for the next collection.
+        if cfg!(Py_GIL_DISABLED) && holds {
+            let all = self.island.objects().iter();
+            self.is_final.set(!all.copied().any(|address| objects.awaits_finalizer(address)));
+        }
+        holds
+    }
 }
 
 #[pyclass(frozen, module = "structhash._core")]
@@ -151,11 +170,13 @@ impl Proxy {
         else {
             return Ok(());
         };
-        let Some(Claim { island, position: Some(position) }) = &*claim else { return Ok(()) };
+        let Some(claim @ Claim { island, position: Some(position), .. }) = &*claim else {
+            return Ok(());
+        };
         let report = |state: &State| {
             let objects = Objects::new(py, &state.attachments);
             // If not, whatever goes unreported counts as held from outside.
-            if !state.arena.is_cut_off(island, &objects) {
+            if !claim.holds(&state.arena, &objects) {
                 return Ok(());
             }
             visit.call(all.get(*position).filter(|own| std::ptr::eq(own.get(), self)))?;
@@ -238,6 +259,16 @@ impl<'a, 'py> Objects<'a, 'py> {
     fn get(&self, address: usize) -> Borrowed<'_, 'py, PyAny> {
         // SAFETY: with no code run, what was alive still is.
         unsafe { Borrowed::from_ptr(self.py, address as *mut _) }
+    }
+
+    fn awaits_finalizer(&self, address: usize) -> bool {
+        let object = self.get(address).as_ptr();
+        // SAFETY: the object is alive.
+        unsafe {
+            ffi::PyObject_IS_GC(object) != 0
+                && (*ffi::Py_TYPE(object)).tp_finalize.is_some()
+                && ffi::PyObject_GC_IsFinalized(object) == 0
+        }
     }
 
     fn may_be_garbage(&self, address: usize) -> bool {
