@@ -38,7 +38,7 @@ run_maturin() {
 
 # Archives and clones carry file times that can make cargo take an old build for a new one.
 forget_own_crates() {
-    (cd "$root" && cargo clean --quiet --release -p structhash -p structhash-python)
+    (cd "$root" && cargo clean --quiet --release --workspace)
 }
 
 # Builds the release wheel for `python`, and sets `wheel` to its path.
