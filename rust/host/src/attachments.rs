@@ -52,7 +52,7 @@ impl Drop for Native {
 
 #[derive(Default)]
 pub struct Attachments {
-    /// By index, less one.
+    /// An attachment's index is one more than its key here, since zero means no attachment.
     entries: Slab<Attached>,
     pub pool: Pool,
 }

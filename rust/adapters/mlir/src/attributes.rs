@@ -11,14 +11,15 @@ use structhash::{Opened, SchemaId};
 
 use super::constants::Elements;
 use super::frontend::{self, Few, Frontend, Holder, Reference, Result, Shape};
-use super::parts::{Finisher, Part, Who, Worker};
+use super::lazy::{Finisher, LazyTerm, Who, Worker};
 use super::text::{self, Undetermined};
 use super::vocabulary::{Class, Vocabulary};
 
 /// How much of an attribute an error quotes.
 const QUOTED_LEN: usize = 200;
 
-/// What lies deeper is put off, which bounds the recursion.
+/// Attributes that are nested deeper than this are left to the importer, which bounds the
+/// recursion.
 const DIRECT_DEPTH: usize = 16;
 
 /// An attribute, and what each of its placeholders stands for.
@@ -29,7 +30,8 @@ pub struct Template {
 
 /// What has been read in one call.
 pub struct Attributes<A> {
-    /// Those with no reference in them, by address, which the attribute beside it keeps in use.
+    /// The terms of attributes that hold no symbol reference, by address. The attribute beside each
+    /// keeps that address in use.
     known: HashMap<usize, (Owned, A)>,
     /// Collections by their schema and the addresses of their items. xDSL makes each type anew for
     /// each use, and one cell for them all is quicker to build, to compare and to free.
@@ -48,8 +50,9 @@ pub struct Reading<'a, 'py, F: Frontend<'py>> {
     attributes: &'a mut Attributes<F::Attribute>,
     /// The number of each reference, in order of first occurrence.
     numbers: HashMap<Reference, usize>,
-    /// Like `known`, for those that may hold these numbers.
-    open: HashMap<usize, (Part<F::Attribute>, F::Attribute)>,
+    /// Like [`Attributes::known`], for attributes that may hold placeholders, whose numbers hold
+    /// only in this reading.
+    open: HashMap<usize, (LazyTerm<F::Attribute>, F::Attribute)>,
     /// Grows whenever a reference or something in `open` is met.
     openings: usize,
 }
@@ -82,8 +85,8 @@ impl<A> Attributes<A> {
         &mut self,
         py: Python<'_>,
         schema: SchemaId,
-        items: &[Part<W>],
-    ) -> Result<Part<W>> {
+        items: &[LazyTerm<W>],
+    ) -> Result<LazyTerm<W>> {
         let mut key = SmallVec::new();
         key.push(schema.index() as u32);
         let known = host::with_arena(py, |arena| {
@@ -93,9 +96,9 @@ impl<A> Attributes<A> {
             Some(Owned::new(arena.retain(self.collections.get(&key)?)))
         });
         if let Some(known) = known {
-            return Ok(Part::Ready(known));
+            return Ok(LazyTerm::Ready(known));
         }
-        let built = Part::collection(py, schema, items)?;
+        let built = LazyTerm::collection(py, schema, items)?;
         if let Some(term) = built.ready() {
             self.collections.insert(key, Owned::retain(py, term));
         }
@@ -119,9 +122,9 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
     }
 
     #[inline(always)]
-    fn finish(&mut self, part: Part<F::Attribute>) -> Result<Template> {
+    fn finish(&mut self, part: LazyTerm<F::Attribute>) -> Result<Template> {
         let term = match part {
-            Part::Ready(term) => term,
+            LazyTerm::Ready(term) => term,
             later => Finisher::new(self.py).finish(self, later)?,
         };
         let mut references = Vec::new();
@@ -133,10 +136,10 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
     }
 
     #[inline]
-    fn part(&mut self, attribute: &F::Attribute, depth: usize) -> Result<Part<F::Attribute>> {
+    fn part(&mut self, attribute: &F::Attribute, depth: usize) -> Result<LazyTerm<F::Attribute>> {
         let address = self.frontend.attribute_address(attribute)?;
         if let Some(term) = self.attributes.known(address) {
-            return Ok(Part::Ready(Owned::retain(self.py, term)));
+            return Ok(LazyTerm::Ready(Owned::retain(self.py, term)));
         }
         if let Some((part, _)) = address.and_then(|address| self.open.get(&address)) {
             self.openings += 1;
@@ -144,7 +147,7 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
         }
         let openings = self.openings;
         let part = match depth {
-            DIRECT_DEPTH => Part::work(attribute.clone()),
+            DIRECT_DEPTH => LazyTerm::work(attribute.clone()),
             _ => self.new_part(attribute, depth)?,
         };
         if let Some(address) = address {
@@ -158,11 +161,15 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
         Ok(part)
     }
 
-    fn new_part(&mut self, attribute: &F::Attribute, depth: usize) -> Result<Part<F::Attribute>> {
+    fn new_part(
+        &mut self,
+        attribute: &F::Attribute,
+        depth: usize,
+    ) -> Result<LazyTerm<F::Attribute>> {
         let (py, mut inside, mut items) = (self.py, Few::new(), Few::new());
         let shape = self.frontend.shape(attribute, &mut inside)?;
         let schema = match shape {
-            Shape::Leaf(term) => return Ok(Part::Ready(term)),
+            Shape::Leaf(term) => return Ok(LazyTerm::Ready(term)),
             Shape::Printed(text) => {
                 let part = self.printed(&text)?;
                 if text::may_name_dialect(&text) {
@@ -173,7 +180,7 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
             Shape::Reference(reference) => {
                 let number = self.number(reference) as i64;
                 let number = Owned::new(host::with_arena(py, |arena| arena.int(number))?);
-                return self.record(Class::Placeholder, &[&Part::Ready(number)]);
+                return self.record(Class::Placeholder, &[&LazyTerm::Ready(number)]);
             }
             Shape::Wrapper => return self.part(&inside[0], depth + 1),
             Shape::Constant(elements) => {
@@ -190,7 +197,7 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
             Shape::Set => SchemaId::FROZEN_SET,
             Shape::Dictionary => SchemaId::DICT,
             Shape::Parametrized(kind) => {
-                items.push(Part::Ready(kind));
+                items.push(LazyTerm::Ready(kind));
                 self.vocabulary.parametrized
             }
         };
@@ -200,14 +207,18 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
         self.attributes.collection(py, schema, &items)
     }
 
-    fn record(&self, class: Class, fields: &[&Part<F::Attribute>]) -> Result<Part<F::Attribute>> {
-        Part::record(self.py, self.vocabulary.layout(class), Who::NEW, fields)
+    fn record(
+        &self,
+        class: Class,
+        fields: &[&LazyTerm<F::Attribute>],
+    ) -> Result<LazyTerm<F::Attribute>> {
+        LazyTerm::record(self.py, self.vocabulary.layout(class), Who::NEW, fields)
     }
 
     fn lay_out(
         &mut self,
         constant: &F::Attribute,
-        shaped: &Part<F::Attribute>,
+        shaped: &LazyTerm<F::Attribute>,
         len: usize,
     ) -> Result<Elements> {
         let Some(shaped) = shaped.ready() else { return self.frontend.lay_out(constant) };
@@ -221,12 +232,12 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
 
     fn constant(
         &self,
-        shaped: &Part<F::Attribute>,
+        shaped: &LazyTerm<F::Attribute>,
         elements: Elements,
-    ) -> Result<Part<F::Attribute>> {
+    ) -> Result<LazyTerm<F::Attribute>> {
         let tensor = elements.into_tensor(self.py, self.attributes.is_kept)?;
         let tensor = Owned::new(host::with_arena(self.py, |arena| arena.tensor(tensor))?);
-        self.record(Class::Constant, &[shaped, &Part::Ready(tensor)])
+        self.record(Class::Constant, &[shaped, &LazyTerm::Ready(tensor)])
     }
 
     fn number(&mut self, reference: Reference) -> usize {
@@ -235,7 +246,7 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
         *self.numbers.entry(reference).or_insert(next)
     }
 
-    fn printed(&mut self, printed: &[u8]) -> Result<Part<F::Attribute>> {
+    fn printed(&mut self, printed: &[u8]) -> Result<LazyTerm<F::Attribute>> {
         let (distinct, openings) = (text::inside_distinct(printed), self.openings);
         let numbered = text::number_references(distinct.unwrap_or(printed), |reference| {
             self.number(reference)
@@ -250,7 +261,7 @@ impl<'py, F: Frontend<'py>> Reading<'_, 'py, F> {
                 "a symbol in a distinct attribute"
             }
             Ok(text) => {
-                let text = Part::Ready(frontend::name(self.py, &text)?);
+                let text = LazyTerm::Ready(frontend::name(self.py, &text)?);
                 return if distinct.is_some() {
                     self.attributes.has_met_distinct = true;
                     self.record(Class::Distinct, &[&text])
@@ -277,7 +288,7 @@ impl<'py, F: Frontend<'py>> Worker for Reading<'_, 'py, F> {
     fn work(
         &mut self,
         attribute: &F::Attribute,
-        children: &mut Vec<Part<F::Attribute>>,
+        children: &mut Vec<LazyTerm<F::Attribute>>,
     ) -> Result<Opened> {
         children.push(self.new_part(attribute, 0)?);
         Ok(Opened::Child)

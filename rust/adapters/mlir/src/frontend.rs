@@ -39,7 +39,8 @@ pub enum Entity {
     Value,
 }
 
-/// An operation without its wiring.
+/// An operation's name, properties and attributes: all but its operands, results, successors and
+/// regions.
 pub struct Head<A> {
     pub opcode: Owned,
     /// The properties and then the attributes, by name.
@@ -61,7 +62,7 @@ pub enum Shape {
     Set,
     /// Keys and values, alternating, sorted by key.
     Dictionary,
-    /// Of this kind, with its parts as parameters.
+    /// An attribute with this name, whose parts are its parameters.
     Parametrized(Owned),
     /// Its one part is its type.
     Constant(Box<Elements>),
@@ -72,7 +73,7 @@ pub enum Shape {
 /// What a text was printed from.
 pub enum Holder<'a, H, A> {
     Attribute(&'a A),
-    /// Those of this operation.
+    /// The properties of this operation.
     Properties(&'a H),
 }
 
@@ -98,7 +99,7 @@ pub trait Frontend<'py> {
     /// Ends the reading of all that was entered.
     fn leave(&mut self) {}
 
-    /// Not for regions.
+    /// The address that identifies an operation, a block or a value. It is not asked of a region.
     fn address(&self, handle: &Self::Handle) -> Result<usize>;
     fn object(&self, entity: Entity, handle: &Self::Handle) -> Result<Object>;
     fn list(&self, list: List, owner: &Self::Handle) -> Result<Few<Self::Handle>>;

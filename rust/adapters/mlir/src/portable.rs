@@ -21,7 +21,7 @@ pub struct Portable<'py> {
     lines: HashMap<Vec<u8>, Option<usize>>,
     /// The head numbers of what has been entered, by the address of each operation.
     numbers: HashMap<usize, (usize, Any<'py>)>,
-    /// They keep the addresses in `lines` in use.
+    /// The objects that keep the addresses in `lines` in use.
     contexts: HashMap<usize, Any<'py>>,
 }
 

@@ -60,7 +60,7 @@ impl<H> Table<H> {
     }
 }
 
-/// A shorter way up is quicker to go again than to remember.
+/// A climb through fewer parents than this is quicker to repeat than to remember.
 const LONG_CLIMB: usize = 4;
 
 pub struct Tables<H> {

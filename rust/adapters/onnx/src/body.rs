@@ -31,7 +31,8 @@ pub enum Purity {
 #[derive(Clone, Copy)]
 pub enum Opset {
     Version(i64),
-    /// Spells a domain that is imported several times, so that tools take different versions.
+    /// The versions, as text, of a domain that is imported several times, so that tools take
+    /// different ones.
     Disputed(Name),
 }
 
@@ -43,7 +44,7 @@ impl Opset {
 }
 
 /// What an attribute or initializer holds.
-pub enum Item {
+pub enum AttributeValue {
     /// A function's attribute has no default.
     Missing,
     Int(i64),
@@ -51,13 +52,13 @@ pub enum Item {
     BigInt(Box<[u8]>),
     Float(f64),
     Bytes(Box<[u8]>),
-    /// Spells what Python has no exact value for, such as a type.
-    Spelled(Name),
+    /// Text that stands for what Python has no exact value for, such as a type.
+    Text(Name),
     Weight(WeightId),
     Sparse(Box<Sparse>),
     Graph(GraphId),
     /// Never empty, and never nested.
-    Tuple(Box<[Item]>),
+    Tuple(Box<[AttributeValue]>),
 }
 
 pub struct Sparse {
@@ -66,7 +67,7 @@ pub struct Sparse {
     pub values: WeightId,
 }
 
-pub type Attributes = Vec<(Name, Item)>;
+pub type Attributes = Vec<(Name, AttributeValue)>;
 /// A value's name, and those of its quantization parameters by their roles.
 pub type Annotation = (Name, Vec<(Name, Name)>);
 
@@ -84,7 +85,7 @@ pub struct Value {
 /// A node, or an initializer, which has only a tensor and one output.
 #[derive(Default)]
 pub struct Step {
-    pub tensor: Option<Item>,
+    pub tensor: Option<AttributeValue>,
     /// Empty for a call that only `callee` gives a meaning.
     pub op_type: Name,
     pub domain: Name,
@@ -97,8 +98,9 @@ pub struct Step {
     /// By name.
     pub attributes: Attributes,
     pub graphs: Box<[GraphId]>,
-    pub devices: Box<[Item]>,
-    /// Where only their declarations tell them, and so may choose a kernel.
+    pub devices: Box<[AttributeValue]>,
+    /// The types of its outputs where only a declaration gives them, since those may choose a
+    /// kernel.
     pub output_types: Box<[Name]>,
     /// Whether it is in a standard domain, but the standard does not define it at its opset.
     pub is_plugin: bool,
@@ -113,7 +115,7 @@ pub struct Port {
     pub value: ValueId,
     pub declared: Name,
     /// The initializer that an input overrides.
-    pub default: Option<Item>,
+    pub default: Option<AttributeValue>,
 }
 
 pub struct Graph {
@@ -132,7 +134,7 @@ pub struct Graph {
     pub nested: Range<GraphId>,
     pub purity: Purity,
     pub source: Py<PyAny>,
-    /// Takes a value's key, and spells the type that the graph declares for it.
+    /// Takes a value's key, and returns as text the type that the graph declares for it.
     pub type_of: Py<PyAny>,
 }
 
@@ -156,7 +158,7 @@ pub struct Body {
     pub survey: Option<Survey>,
 }
 
-impl Item {
+impl AttributeValue {
     /// Itself, or the items of a tuple.
     pub fn parts(&self) -> &[Self] {
         if let Self::Tuple(items) = self { items } else { std::slice::from_ref(self) }
@@ -202,7 +204,7 @@ impl Step {
         self.tensor.is_none()
     }
 
-    pub fn attribute(&self, names: &Names, wanted: &[u8]) -> Option<&Item> {
+    pub fn attribute(&self, names: &Names, wanted: &[u8]) -> Option<&AttributeValue> {
         self.attributes.iter().find(|(name, _)| names.bytes(*name) == wanted).map(|(_, item)| item)
     }
 }

@@ -7,7 +7,7 @@ use host::Purpose;
 use pyo3::prelude::*;
 use structhash::{Fingerprint, SchemaId};
 
-use super::body::{Body, GraphId, Item, StepId, ValueId, WeightId};
+use super::body::{AttributeValue, Body, GraphId, StepId, ValueId, WeightId};
 use super::names::{Name, Names};
 use super::order::{Ranks, after_needs};
 use super::reader::FunctionId;
@@ -128,17 +128,17 @@ impl Painter<'_, '_> {
         stack.tuple_of(2)
     }
 
-    fn item(&mut self, item: &Item) -> PyResult<()> {
+    fn item(&mut self, item: &AttributeValue) -> PyResult<()> {
         match item {
-            Item::Weight(weight) => self.weight(*weight),
-            Item::Sparse(sparse) => {
+            AttributeValue::Weight(weight) => self.weight(*weight),
+            AttributeValue::Sparse(sparse) => {
                 self.stack.ints(&sparse.shape)?;
                 self.weight(sparse.indices)?;
                 self.weight(sparse.values)?;
                 self.stack.tuple_of(3)
             }
-            Item::Graph(graph) => self.graph(*graph),
-            Item::Tuple(items) => {
+            AttributeValue::Graph(graph) => self.graph(*graph),
+            AttributeValue::Tuple(items) => {
                 items.iter().try_for_each(|item| self.item(item))?;
                 self.stack.tuple_of(items.len())
             }

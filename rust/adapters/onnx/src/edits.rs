@@ -1,10 +1,10 @@
-//! Spells a plan as edits to each graph, in the frontend's own objects.
+//! Turns a plan into edits to each graph, in the frontend's own objects.
 
 use pyo3::prelude::*;
 
 use super::body::{Body, Graph, ValueId};
 use super::names::Names;
-use super::plan::Plan;
+use super::plan::MergePlan;
 
 type Any<'py> = Bound<'py, PyAny>;
 type Node<'a> = &'a Option<Py<PyAny>>;
@@ -29,7 +29,7 @@ pub fn edits<'py>(
     py: Python<'py>,
     body: &Body,
     names: &Names,
-    plan: &Plan,
+    plan: &MergePlan,
 ) -> PyResult<Vec<Any<'py>>> {
     let mut is_removed = vec![false; body.steps.len()];
     plan.merges.iter().for_each(|&(repeat, _)| is_removed[repeat] = true);
@@ -53,7 +53,7 @@ impl<'a, 'py> Edits<'a, 'py> {
         py: Python<'py>,
         (body, graph): (&'a Body, &'a Graph),
         names: &Names,
-        plan: &Plan,
+        plan: &MergePlan,
         is_removed: &[bool],
     ) -> PyResult<Self> {
         let key = |value: ValueId| body.values[value].key(py, names);

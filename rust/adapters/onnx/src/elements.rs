@@ -13,7 +13,7 @@ use super::wire::{self, Field};
 pub struct Element {
     pub name: String,
     pub bits: usize,
-    /// That of bytes, if elements are packed into them.
+    /// NumPy's dtype for an element, or that of bytes if elements are packed into them.
     pub dtype: Py<PyAny>,
     pub stored: Arc<ElementType>,
 }

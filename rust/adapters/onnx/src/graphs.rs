@@ -9,7 +9,7 @@ use structhash::SchemaId;
 use super::body::{Body, BodyId, GraphId, Opset, Port, StepId};
 use super::link::{Linker, Listings};
 use super::names::Names;
-use super::plan::Plan;
+use super::plan::MergePlan;
 use super::reader::{Context, FunctionId, Opsets, Reader, is_runtimes_own};
 use super::stack::Stack;
 use super::survey::Survey;
@@ -30,7 +30,7 @@ pub struct OnnxGraphs {
     listings: Listings,
     pub names: Names,
     pub functions: Vec<FunctionId>,
-    /// Those that wait for their callees.
+    /// The bodies that have been read, and wait for their callees to be linked.
     unlinked: Vec<Option<Body>>,
     bodies: Vec<Option<Body>>,
 }
@@ -164,7 +164,7 @@ impl OnnxGraphs {
         Ok(())
     }
 
-    /// Plan a body's merges. `kept` has the number of the function that is kept for each.
+    /// MergePlan a body's merges. `kept` has the number of the function that is kept for each.
     ///
     /// Returns the fields of each `Edits`, the kinds and names of what goes and what is kept for it,
     /// and the nodes that call a function that is not kept, each with the one that is.
@@ -173,7 +173,7 @@ impl OnnxGraphs {
         let kept = |function| kept.get_item(function)?.extract();
         let survey = body.survey.as_ref().ok_or_else(not_ready)?;
         let repeats = repeats::find(py, (body, survey), names, &kept)?;
-        let plan = Plan::of(body, names, &survey.roles, &repeats);
+        let plan = MergePlan::of(body, names, &survey.roles, &repeats);
 
         let (merges, calls) = (PyList::empty(py), PyList::empty(py));
         let kind = |step: StepId| match body.steps[step].is_node() {

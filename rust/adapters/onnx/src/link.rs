@@ -4,7 +4,9 @@
 use hashbrown::{HashMap, HashSet};
 use pyo3::prelude::*;
 
-use super::body::{Body, GraphId, Item, Opset, Purity, Step, StepId, ValueId, is_standard};
+use super::body::{
+    AttributeValue, Body, GraphId, Opset, Purity, Step, StepId, ValueId, is_standard,
+};
 use super::graphs::not_ready;
 use super::names::{Name, Names};
 use super::{helper, refusal};
@@ -126,8 +128,8 @@ impl<'a> Linker<'a, '_> {
         let (step, names) = (&body.steps[id], &*self.names);
         // Then the caller gives the graph, which may hold anything. A runtime fills a reference in
         // whatever type it states, so the standard operators' graphs are known by name too.
-        let refers_to_graph = |(name, item): &(Name, Item)| match item.parts() {
-            [Item::Spelled(text), ..] => {
+        let refers_to_graph = |(name, item): &(Name, AttributeValue)| match item.parts() {
+            [AttributeValue::Text(text), ..] => {
                 names.bytes(*text).starts_with(b"GRAPH")
                     || listing.is_standard && GRAPH_ATTRIBUTES.contains(&names.bytes(*name))
             }

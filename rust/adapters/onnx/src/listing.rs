@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
 use smallvec::SmallVec;
 
-use super::body::Item;
+use super::body::AttributeValue;
 use super::names::{Name, Names};
 use super::wire::{self, Field};
 
@@ -97,13 +97,13 @@ pub struct Attribute<'py> {
     pub name: Name,
     pub kind: &'static str,
     pub content: Content<'py>,
-    /// Spells what sets it apart from a plain attribute of that value.
+    /// Text that says what sets it apart from a plain attribute of that value.
     pub remark: Option<Name>,
 }
 
 pub enum Content<'py> {
     /// Numbers or strings.
-    Plain(SmallVec<Item, 1>),
+    Plain(SmallVec<AttributeValue, 1>),
     /// A serialized tensor, within these bytes.
     Tensor(Bound<'py, PyBytes>, std::ops::Range<usize>),
     /// The value in a tuple.
@@ -202,8 +202,8 @@ impl<'py> Attribute<'py> {
             match field {
                 (1, Field::Delimited(text)) => name = names.intern(text),
                 (2 | 7, Field::Fixed32(bits)) => items.push(float(bits, names)),
-                (3 | 8, Field::Varint(number)) => items.push(Item::Int(number as i64)),
-                (4 | 9, Field::Delimited(bytes)) => items.push(Item::Bytes(bytes.into())),
+                (3 | 8, Field::Varint(number)) => items.push(AttributeValue::Int(number as i64)),
+                (4 | 9, Field::Delimited(bytes)) => items.push(AttributeValue::Bytes(bytes.into())),
                 (5, Field::Delimited(stored)) => tensor = stored,
                 // The doc string, and a reference to nothing.
                 (13, Field::Delimited(_)) | (21, Field::Delimited([])) => {}
@@ -220,9 +220,9 @@ impl<'py> Attribute<'py> {
                 let content = Content::Tensor(owner.clone(), range_in(owner, tensor));
                 return Ok(Self { name, kind, content, remark: None });
             }
-            "FLOAT" if items.is_empty() => items.push(Item::Float(0.0)),
-            "INT" if items.is_empty() => items.push(Item::Int(0)),
-            "STRING" if items.is_empty() => items.push(Item::Bytes([].into())),
+            "FLOAT" if items.is_empty() => items.push(AttributeValue::Float(0.0)),
+            "INT" if items.is_empty() => items.push(AttributeValue::Int(0)),
+            "STRING" if items.is_empty() => items.push(AttributeValue::Bytes([].into())),
             "FLOAT" | "INT" | "STRING" | "FLOATS" | "INTS" | "STRINGS" => {}
             _ => return Err(unknown()),
         }
@@ -236,10 +236,12 @@ pub fn range_in(owner: &Bound<'_, PyBytes>, part: &[u8]) -> std::ops::Range<usiz
     start..start + part.len()
 }
 
-/// A NaN is spelled, since a signalling one would not survive becoming a Python float.
-fn float(bits: u32, names: &mut Names) -> Item {
+/// A NaN is kept as text, since a signalling one would not survive becoming a Python float.
+fn float(bits: u32, names: &mut Names) -> AttributeValue {
     match f32::from_bits(bits) {
-        nan if nan.is_nan() => Item::Spelled(names.intern(format!("nan {bits:#010x}").as_bytes())),
-        number => Item::Float(number.into()),
+        nan if nan.is_nan() => {
+            AttributeValue::Text(names.intern(format!("nan {bits:#010x}").as_bytes()))
+        }
+        number => AttributeValue::Float(number.into()),
     }
 }

@@ -24,7 +24,8 @@ impl Name {
 
 struct Entry {
     range: Range<usize>,
-    /// Then it is a `str`, although it is not UTF-8. Protobuf gives `bytes` for such a name.
+    /// Whether it came from a `str` with lone surrogates, and so is text although it is not UTF-8.
+    /// Protobuf gives `bytes` for such a name.
     has_surrogates: bool,
 }
 

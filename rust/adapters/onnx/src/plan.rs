@@ -9,7 +9,7 @@ use super::roles::{Class, Roles};
 
 /// What happens to one body.
 #[derive(Default)]
-pub struct Plan {
+pub struct MergePlan {
     /// For each value whose definition goes, the value that its users get.
     pub replaced: Vec<Option<ValueId>>,
     /// Values that become a graph's output, and the replaced output whose name each takes.
@@ -28,10 +28,10 @@ struct Planner<'a> {
     enclosures: Vec<GraphId>,
     /// The names that a graph's subgraphs define, which would hide a value of its own.
     hidden: HashMap<GraphId, HashSet<Name>>,
-    plan: Plan,
+    plan: MergePlan,
 }
 
-impl Plan {
+impl MergePlan {
     pub fn of(body: &Body, names: &Names, roles: &Roles, repeats: &[(StepId, StepId)]) -> Self {
         let mut enclosures: Vec<_> = (0..body.graphs.len()).collect();
         for (id, graph) in body.graphs.iter().enumerate().rev() {
@@ -158,7 +158,8 @@ impl Planner<'_> {
     }
 }
 
-/// Whether an `Identity` can stand in for the step that makes an output of this type, and is less.
+/// Whether an `Identity` can stand in for the step that makes an output of this type, and would be
+/// a saving.
 fn can_copy(body: &Body, names: &Names, repeat: StepId, declared: Name) -> bool {
     let step = &body.steps[repeat];
     let is_identity = step.domain.is_empty() && names.bytes(step.op_type) == b"Identity";

@@ -8,7 +8,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use structhash::passes::{Draft, Effects, Summary};
 
-use super::body::{Body, BodyId, Graph, Item, Purity, StepId, ValueId, WeightId};
+use super::body::{AttributeValue, Body, BodyId, Graph, Purity, StepId, ValueId, WeightId};
 use super::names::Names;
 use super::stack::Stack;
 use super::survey::Survey;
@@ -55,7 +55,7 @@ struct Describer<'a, 'py> {
     survey: &'a Survey,
     names: &'a Names,
     kept: &'a dyn Fn(BodyId) -> PyResult<BodyId>,
-    /// For each operation that may merge, all that it is but its wiring and its subgraphs.
+    /// For each operation that may merge, a term of all but its inputs, outputs and subgraphs.
     heads: Stack<'py>,
     movable: Vec<u32>,
     draft: Draft,
@@ -140,7 +140,8 @@ impl Describer<'_, '_> {
         }
         self.heads.opset(names, step.opset)?;
         self.heads.int_or_none(step.callee.map(self.kept).transpose()?.map(|kept| kept as i64))?;
-        // Few nodes have these. No attribute's name is a tuple, so they cannot be taken for one.
+        // Devices and empty slots are rare, so they are added as a tuple only if present. No
+        // attribute's name is a tuple, so it cannot be taken for one.
         if !step.devices.is_empty() || inputs.contains(&None) || outputs.contains(&None) {
             self.items(&step.devices)?;
             for slots in [inputs, outputs] {
@@ -157,27 +158,27 @@ impl Describer<'_, '_> {
 
     /// An attribute with its tensors as numbers, and without its graphs. No node's attribute holds
     /// `None`, so that marks them.
-    fn item(&mut self, item: &Item) -> PyResult<()> {
+    fn item(&mut self, item: &AttributeValue) -> PyResult<()> {
         match item {
-            Item::Weight(weight) => self.weight(*weight),
-            Item::Sparse(sparse) => {
+            AttributeValue::Weight(weight) => self.weight(*weight),
+            AttributeValue::Sparse(sparse) => {
                 self.heads.none()?;
                 self.heads.ints(&sparse.shape)?;
                 self.weight(sparse.indices)?;
                 self.weight(sparse.values)?;
                 self.heads.tuple_of(4)
             }
-            Item::Graph(_) => self.heads.none(),
-            Item::Tuple(items) => {
+            AttributeValue::Graph(_) => self.heads.none(),
+            AttributeValue::Tuple(items) => {
                 self.items(items)?;
-                // Unlike the tuples that stand for tensors.
+                // The extra tuple sets it apart from the tuples that stand for tensors.
                 self.heads.tuple_of(1)
             }
             plain => self.heads.plain(self.names, plain),
         }
     }
 
-    fn items(&mut self, items: &[Item]) -> PyResult<()> {
+    fn items(&mut self, items: &[AttributeValue]) -> PyResult<()> {
         items.iter().try_for_each(|item| self.item(item))?;
         self.heads.tuple_of(items.len())
     }

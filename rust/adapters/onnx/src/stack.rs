@@ -6,7 +6,7 @@ use host::{EMPTIES, GilCell, Owned, Purpose, from_core};
 use pyo3::prelude::*;
 use structhash::{Arena, DedupTable, Fingerprint, Identity, Options, SchemaId, Term, Value, View};
 
-use super::body::{Item, Opset};
+use super::body::{AttributeValue, Opset};
 use super::names::{Name, Names};
 
 /// The node classes of `_terms.py`.
@@ -137,15 +137,18 @@ impl<'py> Stack<'py> {
     }
 
     /// A number or a string. Whatever has parts is its caller's to push.
-    pub fn plain(&mut self, names: &Names, item: &Item) -> PyResult<()> {
+    pub fn plain(&mut self, names: &Names, item: &AttributeValue) -> PyResult<()> {
         match item {
-            Item::Missing => self.none(),
-            Item::Int(value) => self.int(*value),
-            Item::BigInt(bytes) => self.push(|arena| arena.big_int(bytes)),
-            Item::Float(value) => self.push(|arena| arena.float(*value)),
-            Item::Bytes(bytes) => self.bytes(bytes),
-            Item::Spelled(text) => self.name(names, *text),
-            Item::Weight(_) | Item::Sparse(_) | Item::Graph(_) | Item::Tuple(_) => {
+            AttributeValue::Missing => self.none(),
+            AttributeValue::Int(value) => self.int(*value),
+            AttributeValue::BigInt(bytes) => self.push(|arena| arena.big_int(bytes)),
+            AttributeValue::Float(value) => self.push(|arena| arena.float(*value)),
+            AttributeValue::Bytes(bytes) => self.bytes(bytes),
+            AttributeValue::Text(text) => self.name(names, *text),
+            AttributeValue::Weight(_)
+            | AttributeValue::Sparse(_)
+            | AttributeValue::Graph(_)
+            | AttributeValue::Tuple(_) => {
                 unreachable!("every caller matches these first")
             }
         }

@@ -26,7 +26,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// The body's callees have their surveys.
+    /// Surveys a body. Its callees must have been surveyed first.
     pub fn of(
         py: Python<'_>,
         body: &Body,
@@ -42,7 +42,8 @@ impl Survey {
     }
 }
 
-/// Only those that tie on a sample are ever held at once.
+/// For each weight, the first that equals it. Only weights whose samples are equal are ever in
+/// memory together.
 fn first_equal_weights(py: Python<'_>, weights: &[Weight]) -> PyResult<Vec<usize>> {
     let mut firsts: Vec<_> = (0..weights.len()).collect();
     for alike in ties(&firsts, |id| Ok((&weights[id].element.name, &weights[id].shape[..])))? {

@@ -5,7 +5,7 @@ use host::{Purpose, Settings};
 use pyo3::prelude::*;
 use structhash::SchemaId;
 
-use super::body::{Attributes, Body, BodyId, Graph, Item, StepId, ValueId};
+use super::body::{AttributeValue, Attributes, Body, BodyId, Graph, StepId, ValueId};
 use super::graphs::OnnxGraphs;
 use super::names::{Name, Names};
 use super::stack::{Class, Stack};
@@ -177,7 +177,7 @@ impl Terms<'_, '_> {
         self.sequence(SchemaId::LIST, &graph.inputs, |terms, input| {
             terms.slot(Some(input.value))?;
             terms.stack.name(names, input.declared)?;
-            terms.item(input.default.as_ref().unwrap_or(&Item::Missing))?;
+            terms.item(input.default.as_ref().unwrap_or(&AttributeValue::Missing))?;
             terms.stack.record(Class::Input)
         })?;
         self.steps(&graph.nodes)?;
@@ -199,17 +199,17 @@ impl Terms<'_, '_> {
         self.stack.record(Class::Graph)
     }
 
-    fn item(&mut self, item: &Item) -> PyResult<()> {
+    fn item(&mut self, item: &AttributeValue) -> PyResult<()> {
         match item {
-            Item::Weight(weight) => self.stack.again(self.first_weight + weight),
-            Item::Sparse(sparse) => {
+            AttributeValue::Weight(weight) => self.stack.again(self.first_weight + weight),
+            AttributeValue::Sparse(sparse) => {
                 self.stack.ints(&sparse.shape)?;
                 self.stack.again(self.first_weight + sparse.indices)?;
                 self.stack.again(self.first_weight + sparse.values)?;
                 self.stack.record(Class::Sparse)
             }
-            Item::Graph(graph) => self.stack.again(self.graphs[*graph]),
-            Item::Tuple(items) => self.sequence(SchemaId::TUPLE, items, Self::item),
+            AttributeValue::Graph(graph) => self.stack.again(self.graphs[*graph]),
+            AttributeValue::Tuple(items) => self.sequence(SchemaId::TUPLE, items, Self::item),
             plain => self.stack.plain(self.names, plain),
         }
     }

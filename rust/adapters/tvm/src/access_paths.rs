@@ -12,10 +12,10 @@ use pyo3::prelude::*;
 use structhash::{Error, Path};
 
 use super::abi::{Any, index};
-use super::item::Item;
 use super::library::{Held, Library};
 use super::maps::Rank;
-use super::plan::{Kind, Plan, Region};
+use super::pending::PendingValue;
+use super::plan::{Kind, RecordPlan, Region};
 use super::schemas::Schemas;
 use super::source::{Buffers, Graph, Stop};
 use super::{Free, Reading, chains, functions};
@@ -43,7 +43,7 @@ enum Task {
     Differ(Option<[Step; 2]>),
     /// Makes two variables or dag nodes partners. The flag says that they may be two objects.
     Bind(Pair, bool),
-    /// Notes a match, unless `Walk::rebindings` has moved on from this.
+    /// Records that a pair matched, unless `Walk::rebindings` has changed from this count.
     Remember(Pair, usize),
 }
 
@@ -51,7 +51,7 @@ struct Walk<'a, 'py> {
     graph: Graph<'a, 'py>,
     /// Whether maps are read by our rules, for a pair that TVM's let pass.
     is_strict: bool,
-    /// Each has the length of `trail` that it starts from. The next one is last.
+    /// A stack of the work that is left, each with the length of `trail` that it starts from.
     tasks: Vec<(usize, Task)>,
     trail: Vec<[Step; 2]>,
     /// For each side, what its variables and dag nodes are bound to.
@@ -206,12 +206,12 @@ impl<'py> Walk<'_, 'py> {
 
     fn fields(
         &mut self,
-        plan: &'static Plan,
+        plan: &'static RecordPlan,
         pair: Pair,
         outer: Region,
     ) -> Result<Vec<Task>, Stop> {
         // As in TVM's hooks, the left side alone picks the order of the fields.
-        let (plan, inner) = Item::new(pair[0], outer).inside(plan);
+        let (plan, inner) = PendingValue::new(pair[0], outer).inside(plan);
         if let Some(hook) = &plan.pair_hook {
             return self.callbacks(&hook.bind(self.graph.py), pair, inner);
         }

@@ -13,7 +13,8 @@ use super::library::Held;
 /// How many links TVM may free at once.
 pub const PIECE: usize = 64;
 
-/// Each comes after all that it holds. They are not freed at exit, when a user's may outlive them.
+/// The links that we keep, each listed after those that it holds. They are not freed at exit, since
+/// a user's reference may outlive them.
 static LINKS: GilCell<Cell<Vec<Held>>> = GilCell::new(Cell::new(Vec::new()));
 
 pub fn keep(py: Python<'_>, link: Held) {

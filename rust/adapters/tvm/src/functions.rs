@@ -12,7 +12,7 @@ type Any<'py> = Bound<'py, PyAny>;
 /// A term that the options have been read into, so it is compared under [`Options::EXACT`].
 pub struct Sealed {
     pub term: Owned,
-    /// The term has their addresses.
+    /// Keeps the free variables alive, since the term identifies them by address.
     _free: Free,
     root: Held,
 }

@@ -10,17 +10,18 @@ use pyo3::prelude::*;
 use structhash::{Options, Term};
 
 use super::abi::{Any, index};
-use super::item::{Item, KEY};
 use super::leaves::small_bytes;
 use super::library::Held;
-use super::plan::{Kind, Plan, Region};
+use super::pending::{KEY, PendingValue};
+use super::plan::{Kind, RecordPlan, Region};
 use super::schemas::Schemas;
 use super::source::{Graph, Stop};
 use super::{Free, Reading, SPARE, Tensors, clear_table};
 
 /// Bounds the recursion, to what the smallest stack that Python gives a thread has room for.
 const STACK_BYTES: usize = 32 << 10;
-/// How many values may be read again for each that is read the first time, and besides.
+/// How many values may be compared again for each that is compared for the first time.
+/// `FREE_REPEATS` is a fixed allowance on top of that.
 const REPEATS: isize = 4;
 const FREE_REPEATS: isize = 1 << 12;
 
@@ -48,14 +49,14 @@ fn stack_position() -> usize {
     local.as_ptr().addr()
 }
 
-/// What a read in step fills, and the next one reuses.
+/// The tables of a pairwise walk, which the next walk reuses to save allocations.
 #[derive(Default)]
 pub struct Matches {
     /// What each variable, dag node and shared object on the left was last found to match.
     partners: HashMap<u64, u64>,
     /// The variables and dag nodes on the right that have a partner.
     taken: HashMap<u64, ()>,
-    items: Vec<Item>,
+    items: Vec<PendingValue>,
 }
 
 struct InStep<'a, 'py> {
@@ -63,7 +64,8 @@ struct InStep<'a, 'py> {
     matches: &'a mut Matches,
     /// Tensors that are still to be compared, left and right in turn.
     residue: Vec<Term>,
-    /// It keeps the time linear, and changes by `gain` for each value read.
+    /// A budget that keeps the time linear. It changes by `gain` for each value read, and the walk
+    /// gives up when it is negative.
     credit: isize,
     gain: isize,
     stack_start: usize,
@@ -138,7 +140,8 @@ impl InStep<'_, '_> {
         if self.credit < 0 || is_deep { Err(Halt::Undecided) } else { Ok(()) }
     }
 
-    /// Skips a pair that has matched. A pair is noted only when it is finished, so a cycle is deep.
+    /// Skips a pair that has already matched. A pair is recorded only once it is finished, so a
+    /// cycle recurses until the bound on the stack ends the walk.
     #[inline(always)]
     fn once(&mut self, a: Any, b: Any, read: impl FnOnce(&mut Self) -> Step) -> Step {
         // SAFETY: it is a live object.
@@ -157,7 +160,7 @@ impl InStep<'_, '_> {
         Ok(())
     }
 
-    fn records(&mut self, plan: &'static Plan, a: Any, b: Any, region: Region) -> Step {
+    fn records(&mut self, plan: &'static RecordPlan, a: Any, b: Any, region: Region) -> Step {
         match plan.kind {
             Kind::Tree => self.once(a, b, |this| this.fields(plan, a, b, region)),
             Kind::Var | Kind::Dag => match self.matches.partners.get(&a.bits) {
@@ -170,7 +173,7 @@ impl InStep<'_, '_> {
     }
 
     #[inline(never)]
-    fn definitions(&mut self, plan: &'static Plan, a: Any, b: Any, region: Region) -> Step {
+    fn definitions(&mut self, plan: &'static RecordPlan, a: Any, b: Any, region: Region) -> Step {
         require(!self.matches.taken.contains_key(&b.bits))?;
         self.fields(plan, a, b, region)?;
         self.matches.partners.insert(a.bits, b.bits);
@@ -179,9 +182,9 @@ impl InStep<'_, '_> {
     }
 
     #[inline(always)]
-    fn fields(&mut self, plan: &'static Plan, a: Any, b: Any, outer: Region) -> Step {
+    fn fields(&mut self, plan: &'static RecordPlan, a: Any, b: Any, outer: Region) -> Step {
         // Objects that would take different variants of a plan differ in the type of a field.
-        let (plan, inner) = Item::new(a, outer).inside(plan);
+        let (plan, inner) = PendingValue::new(a, outer).inside(plan);
         self.spend(plan.compared)?;
         for slot in &plan.slots[..plan.compared] {
             let region = inner.max(slot.region);
@@ -190,7 +193,8 @@ impl InStep<'_, '_> {
                 Some(values) => values,
                 None => {
                     let mut compute = |side: usize, owner| {
-                        let (owner, items) = (Item::new(owner, outer), &mut self.matches.items);
+                        let (owner, items) =
+                            (PendingValue::new(owner, outer), &mut self.matches.items);
                         self.sides[side].compute(owner, plan, *slot, region, items)
                     };
                     (compute(0, a)?.value(), compute(1, b)?.value())
@@ -213,7 +217,7 @@ impl InStep<'_, '_> {
         })
     }
 
-    /// They have one type index.
+    /// Compares two values of the less common types. Both have the same type index.
     #[inline(never)]
     fn others(&mut self, a: Any, b: Any, region: Region) -> Step {
         // SAFETY: both are alive, and each arm reads them as their type.

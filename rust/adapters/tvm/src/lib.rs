@@ -7,12 +7,12 @@ mod convert;
 mod early_keys;
 mod functions;
 mod in_step;
-mod item;
 mod leaves;
 mod library;
 mod maps;
 mod pack;
 mod paths;
+mod pending;
 mod plan;
 mod schemas;
 mod source;
@@ -26,10 +26,10 @@ use pyo3::prelude::*;
 use structhash::{Failure, FilterId, Identity, Importer, Mismatch, Options, Path, Term};
 
 use in_step::Matches;
-use item::Item;
 use library::{Held, Library};
 use pack::Packer;
-use plan::{Kind, Plan, Region};
+use pending::PendingValue;
+use plan::{Kind, RecordPlan, Region};
 use schemas::Schemas;
 use source::{Buffers, Graph, Stop};
 
@@ -134,10 +134,11 @@ impl Reading {
     }
 }
 
-/// Saves the next read its allocations. A hook that starts a read of its own finds none.
+/// Buffers that one read leaves for the next, to save allocations. They are taken while in use, so
+/// a hook that starts a read of its own gets fresh ones.
 #[derive(Default)]
 struct Spare {
-    importer: Importer<Item>,
+    importer: Importer<PendingValue>,
     packer: Packer,
     matches: Matches,
     buffers: [Buffers; 2],
@@ -164,7 +165,7 @@ fn import(
     let (schemas, mut spare) = (Schemas::get(py)?, SPARE.get(py).take().unwrap_or_default());
     let Spare { importer, packer, buffers: [buffers, _], .. } = &mut *spare;
     let mut graph = Graph { py, schemas, reading, is_careful: false, buffers, free };
-    let root = Item::new(root.0, reading.region);
+    let root = PendingValue::new(root.0, reading.region);
     let packs = reading.context == Context::Sealed && !reading.is_shown;
     let result = loop {
         let result = if packs {
@@ -228,7 +229,7 @@ fn read(
         ..Reading::sealed(false, false)
     };
     let term = import(py, &root, reading, &mut Free::new())?;
-    if is_alone || Plan::known(py, root.0).is_none_or(|plan| plan.kind != Kind::Var) {
+    if is_alone || RecordPlan::known(py, root.0).is_none_or(|plan| plan.kind != Kind::Var) {
         return Ok(term);
     }
     let (schema, identity) = (Schemas::get(py)?.lone, Identity::External(root.0.bits));

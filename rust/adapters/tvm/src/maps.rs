@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use structhash::Error;
 
 use super::abi::{Any, index};
-use super::item::{Item, KEY};
-use super::plan::{KeyRule, Kind, Plan, Region};
+use super::pending::{KEY, PendingValue};
+use super::plan::{KeyRule, Kind, RecordPlan, Region};
 use super::source::{Graph, Stop};
 
 type Entries = SmallVec<[Any; 2], 4>;
@@ -28,14 +28,14 @@ impl Graph<'_, '_> {
         &mut self,
         map: Any,
         region: Region,
-        children: &mut Vec<Item>,
+        children: &mut Vec<PendingValue>,
     ) -> Result<(), Stop> {
         // SAFETY: it is a live map.
         children.try_reserve(2 * unsafe { map.entries() }.len()).map_err(Error::from)?;
         self.in_order(map, |rank, [key, value]| {
             let is_by_value = matches!(rank, Rank::Scalar(..) | Rank::Described(_));
             let key = if is_by_value { key } else { Any::new(KEY, key.bits) };
-            children.extend([Item::new(key, region), Item::new(value, region)]);
+            children.extend([PendingValue::new(key, region), PendingValue::new(value, region)]);
         })
     }
 
@@ -114,7 +114,8 @@ impl Graph<'_, '_> {
 
     /// Whether a value, whose plan has been made if it has one, is a variable or dag node.
     pub fn gets_number(&self, value: Any) -> bool {
-        Plan::known(self.py, value).is_some_and(|plan| matches!(plan.kind, Kind::Var | Kind::Dag))
+        RecordPlan::known(self.py, value)
+            .is_some_and(|plan| matches!(plan.kind, Kind::Var | Kind::Dag))
     }
 
     /// The number of a variable or dag node that has been met.

@@ -14,8 +14,8 @@ use host::prefetch;
 use structhash::{Error, Opened, Peeked, Source, Term};
 
 use super::abi::{Any, index};
-use super::item::Item;
-use super::plan::{Kind, Plan, Region, Slot};
+use super::pending::PendingValue;
+use super::plan::{Kind, RecordPlan, Region, Slot};
 use super::source::{Graph, Stop};
 use super::words::{CONTENT, CUT, LEAF, LONGEST_PART, NUMBERED, Place, RECORD, Text};
 use super::{Tensors, clear_table};
@@ -25,21 +25,21 @@ const NOT_SHARED: usize = usize::MAX;
 /// The children of an open object that are still to be written.
 #[derive(Clone, Copy)]
 enum Rest {
-    Slots(&'static Plan, &'static [Slot]),
-    /// They last as long as the read.
+    Slots(&'static RecordPlan, &'static [Slot]),
+    /// An array's items, which stay alive until the read ends.
     Values(&'static [Any]),
-    /// So many are on top of `Packer::items`, the next one last.
+    /// This many children are on top of `Packer::items`, with the next one last.
     Items(usize),
 }
 
 struct Frame {
-    owner: Item,
+    owner: PendingValue,
     rest: Rest,
     region: Region,
     start: Place,
     /// Its position in `Packer::shared`.
     shared: usize,
-    /// Of a variable or dag node, or else 0.
+    /// The number of the object if it is a variable or dag node, and otherwise 0.
     number: usize,
 }
 
@@ -53,11 +53,11 @@ pub struct Packer {
     shared: Vec<Option<Range<Place>>>,
     addresses: HashMap<u64, usize>,
     frames: Vec<Frame>,
-    items: Vec<Item>,
+    items: Vec<PendingValue>,
 }
 
 impl Packer {
-    pub fn pack(&mut self, graph: &mut Graph<'_, '_>, root: Item) -> Result<Term, Stop> {
+    pub fn pack(&mut self, graph: &mut Graph<'_, '_>, root: PendingValue) -> Result<Term, Stop> {
         let packed = self.write(graph, root).and_then(|()| {
             self.open.words.try_reserve(self.definitions.words.len()).map_err(Error::from)?;
             self.open.words.append(&mut self.definitions.words);
@@ -68,7 +68,7 @@ impl Packer {
         packed
     }
 
-    fn write(&mut self, graph: &mut Graph<'_, '_>, root: Item) -> Result<(), Stop> {
+    fn write(&mut self, graph: &mut Graph<'_, '_>, root: PendingValue) -> Result<(), Stop> {
         let mut next = Some(root);
         loop {
             while let Some(item) = next.take() {
@@ -91,7 +91,7 @@ impl Packer {
                     None => None,
                 },
                 Rest::Values(values) => {
-                    values.split_off_first().map(|&value| Item::new(value, frame.region))
+                    values.split_off_first().map(|&value| PendingValue::new(value, frame.region))
                 }
                 Rest::Items(0) => None,
                 Rest::Items(count) => {
@@ -148,9 +148,14 @@ impl Packer {
         }
     }
 
-    /// Returns the first child that is still to be written, if it has come to that.
+    /// Starts to write a record. Returns its first child that is no leaf, or `None` if nothing is
+    /// left for the caller to start on.
     #[inline(always)]
-    fn record(&mut self, graph: &mut Graph<'_, '_>, owner: Item) -> Result<Option<Item>, Stop> {
+    fn record(
+        &mut self,
+        graph: &mut Graph<'_, '_>,
+        owner: PendingValue,
+    ) -> Result<Option<PendingValue>, Stop> {
         let declared = graph.plan(owner.value())?;
         if self.open.flat(declared, owner.value()) {
             return Ok(None);
@@ -161,14 +166,14 @@ impl Packer {
         let (start, (plan, region)) = (self.open.end(), owner.inside(declared));
         self.open.words.push(plan.code << 2 | RECORD);
         let mut slots = &plan.slots[..plan.compared];
-        // One with only leaves, such as a constant, is quicker to write again than to look up.
+        // A record with only leaves, such as a constant, is quicker to write again than to look up.
         let Some(next) = self.open.leaves(graph, owner, &mut slots) else {
             return self.finish(graph, start, NOT_SHARED, 0).map(|()| None);
         };
         let Some(shared) = self.meet(graph, owner.shared_address(), start)? else {
             return Ok(None);
         };
-        // Most of a read waits for memory, and these can be on their way together.
+        // Most of a read waits for memory, so the remaining children are prefetched together.
         // SAFETY: the slots are those of the object's type.
         slots.iter().for_each(|slot| unsafe { slot.prefetch(owner.value()) });
         let (rest, number) = (Rest::Slots(plan, slots), next_number(graph, plan));
@@ -177,7 +182,7 @@ impl Packer {
     }
 
     #[inline(always)]
-    fn array(&mut self, graph: &mut Graph<'_, '_>, owner: Item) -> Result<(), Stop> {
+    fn array(&mut self, graph: &mut Graph<'_, '_>, owner: PendingValue) -> Result<(), Stop> {
         // SAFETY: it is a live array, and no code that could change it runs.
         let values = unsafe { owner.value().items::<Any>() };
         if values.is_empty() {
@@ -201,9 +206,9 @@ impl Packer {
         Ok(())
     }
 
-    /// Whatever is not common enough for a short cut, as the source gives it.
+    /// Writes any value by way of the general [`Source`], for those too rare to have a fast path.
     #[inline(never)]
-    fn other(&mut self, graph: &mut Graph<'_, '_>, item: Item) -> Result<(), Stop> {
+    fn other(&mut self, graph: &mut Graph<'_, '_>, item: PendingValue) -> Result<(), Stop> {
         let value = item.value();
         match value.index {
             // SAFETY: it is a live map.
@@ -286,21 +291,21 @@ impl Packer {
 
 /// The number that an object is about to get, or 0 if it gets none.
 #[inline(always)]
-fn next_number(graph: &Graph<'_, '_>, plan: &Plan) -> usize {
+fn next_number(graph: &Graph<'_, '_>, plan: &RecordPlan) -> usize {
     if matches!(plan.kind, Kind::Var | Kind::Dag) { graph.buffers.numbered.len() + 1 } else { 0 }
 }
 
 #[inline(always)]
 fn child(
     graph: &mut Graph<'_, '_>,
-    owner: Item,
-    plan: &Plan,
+    owner: PendingValue,
+    plan: &RecordPlan,
     region: Region,
     (slot, value): (&Slot, Option<Any>),
-    scratch: &mut Vec<Item>,
-) -> Result<Item, Stop> {
+    scratch: &mut Vec<PendingValue>,
+) -> Result<PendingValue, Stop> {
     match value {
-        Some(value) => Ok(Item::new(value, region.max(slot.region))),
+        Some(value) => Ok(PendingValue::new(value, region.max(slot.region))),
         None => graph.compute(owner, plan, *slot, region.max(slot.region), scratch),
     }
 }

@@ -65,7 +65,7 @@ pub enum Storage {
     Narrow(i32),
     Wide(i32),
     Getter(Getter),
-    /// The rest are not in the object.
+    /// This and the following are added by the translation, and are not stored in the object.
     Number,
     Identity,
     Hook,
@@ -74,13 +74,14 @@ pub enum Storage {
 #[derive(Clone, Copy)]
 pub struct Slot {
     pub storage: Storage,
-    /// Most are, and testing this is quicker than a jump on `storage`.
+    /// Whether `storage` is `Object`. Most slots are, and testing a flag is quicker than a jump on
+    /// `storage`.
     is_object: bool,
     pub offset: u32,
     pub region: Region,
 }
 
-pub struct Plan {
+pub struct RecordPlan {
     pub kind: Kind,
     pub schema: SchemaId,
     /// One for each field of the schema, where the compared ones come first.
@@ -93,7 +94,7 @@ pub struct Plan {
     /// For a tree node of just one 4-byte scalar, such as a primitive type, its offset.
     pub flat: Option<u32>,
     /// The plan to take instead if the first field holds an object of this type.
-    pub variant: Option<(i32, &'static Plan)>,
+    pub variant: Option<(i32, &'static RecordPlan)>,
     pub key_rule: KeyRule,
     pub type_key: String,
     /// The function that follows the type's hook, or that makes its refusal.
@@ -118,9 +119,10 @@ struct TypeSpec<'py> {
 }
 
 /// By type index. Like TVM's types, plans are never freed.
-static PLANS: GilCell<RefCell<Vec<Option<&'static Plan>>>> = GilCell::new(RefCell::new(Vec::new()));
+static PLANS: GilCell<RefCell<Vec<Option<&'static RecordPlan>>>> =
+    GilCell::new(RefCell::new(Vec::new()));
 
-impl Plan {
+impl RecordPlan {
     #[inline(always)]
     pub fn known(py: Python<'_>, object: Any) -> Option<&'static Self> {
         // SAFETY: the borrow ends before anything else runs.
@@ -207,7 +209,8 @@ impl Plan {
     }
 }
 
-/// Ours are in angle brackets, and a prime marks a field that repeats a base class's name.
+/// The names of the fields that we add are in angle brackets, and a prime marks a field that
+/// repeats a base class's name.
 fn reflected_name(name: &str) -> Option<String> {
     (!name.starts_with('<')).then(|| name.trim_end_matches('\'').to_owned())
 }

@@ -15,9 +15,9 @@ use structhash::{Arena, Error, Identity, Opened, Peeked, SchemaId, Source, Term}
 
 use super::abi::{Any, index};
 use super::early_keys::EarlyKeys;
-use super::item::{FREE, Item, KEY, TIE, TUPLE, UNREAD};
 use super::library::{Held, Library};
-use super::plan::{Kind, Plan, Region, Slot, Storage};
+use super::pending::{FREE, KEY, PendingValue, TIE, TUPLE, UNREAD};
+use super::plan::{Kind, RecordPlan, Region, Slot, Storage};
 use super::schemas::Schemas;
 use super::{Context, Free, Reading};
 
@@ -33,15 +33,16 @@ impl<E: Into<ReadError>> From<E> for Stop {
     }
 }
 
-/// What a read fills, and the next one reuses.
+/// The tables of one read, which the next read reuses to save allocations.
 #[derive(Default)]
 pub struct Buffers {
     /// The addresses of the variables and dag nodes met, in order.
     pub numbered: Vec<u64>,
-    /// The inverse, as far as a map has needed it.
+    /// The number of each address in `numbered`. It is filled only when a map needs to look up a
+    /// key.
     pub numbers: HashMap<u64, usize>,
     pub early_keys: EarlyKeys,
-    listed: Vec<Item>,
+    listed: Vec<PendingValue>,
     /// Keeps what was borrowed, or made by a getter or hook, alive until the read ends.
     pub held: Vec<Held>,
 }
@@ -96,30 +97,37 @@ impl Graph<'_, '_> {
     }
 
     #[inline(always)]
-    pub fn plan(&self, object: Any) -> Result<&'static Plan, Stop> {
-        match Plan::known(self.py, object) {
+    pub fn plan(&self, object: Any) -> Result<&'static RecordPlan, Stop> {
+        match RecordPlan::known(self.py, object) {
             Some(plan) => Ok(plan),
-            None if self.is_careful => Ok(Plan::make(self.py, self.hold(object))?),
+            None if self.is_careful => Ok(RecordPlan::make(self.py, self.hold(object))?),
             None => Err(Stop::Careless),
         }
     }
 
     /// Moves the newest children aside, and returns an item that stands for a tuple of them.
-    fn list(&mut self, children: &mut Vec<Item>, start: usize) -> Item {
+    fn list(&mut self, children: &mut Vec<PendingValue>, start: usize) -> PendingValue {
         let first = self.buffers.listed.len() as u64;
         self.keep(children[start..].iter().map(|item| item.value()));
         self.buffers.listed.extend(children.drain(start..));
-        Item::new(Any::new(TUPLE, first << 32 | self.buffers.listed.len() as u64), Region::Use)
+        PendingValue::new(
+            Any::new(TUPLE, first << 32 | self.buffers.listed.len() as u64),
+            Region::Use,
+        )
     }
 
-    fn open_listed(&mut self, item: Item, children: &mut Vec<Item>) -> Opened {
+    fn open_listed(&mut self, item: PendingValue, children: &mut Vec<PendingValue>) -> Opened {
         let listed = &self.buffers.listed[(item.bits >> 32) as usize..item.bits as u32 as usize];
         children.extend_from_slice(listed);
         Opened::Node(SchemaId::TUPLE, Identity::Fresh)
     }
 
     #[inline(always)]
-    fn open_container(&mut self, item: Item, children: &mut Vec<Item>) -> Result<SchemaId, Stop> {
+    fn open_container(
+        &mut self,
+        item: PendingValue,
+        children: &mut Vec<PendingValue>,
+    ) -> Result<SchemaId, Stop> {
         let value = item.value();
         if matches!(item.index(), index::MAP | index::DICT) {
             self.push_entries(value, item.region(), children)?;
@@ -127,7 +135,7 @@ impl Graph<'_, '_> {
             // SAFETY: it is a live array or list.
             let items = unsafe { value.items::<Any>() };
             children.try_reserve(items.len()).map_err(Error::from)?;
-            children.extend(items.iter().map(|&value| Item::new(value, item.region())));
+            children.extend(items.iter().map(|&value| PendingValue::new(value, item.region())));
         }
         Ok(match item.index() {
             index::ARRAY => self.schemas.array,
@@ -140,16 +148,16 @@ impl Graph<'_, '_> {
     #[inline(always)]
     fn open_record(
         &mut self,
-        item: Item,
-        plan: &'static Plan,
-        children: &mut Vec<Item>,
+        item: PendingValue,
+        plan: &'static RecordPlan,
+        children: &mut Vec<PendingValue>,
     ) -> Result<SchemaId, Stop> {
         let (plan, region) = item.inside(plan);
         let mut push = |graph: &mut Self, slot: Slot| {
             let region = region.max(slot.region);
             // SAFETY: the plan is that of the object's type.
             let child = match unsafe { slot.read(item.value()) } {
-                Some(value) => Item::new(value, region),
+                Some(value) => PendingValue::new(value, region),
                 None => graph.compute(item, plan, slot, region, children)?,
             };
             children.push(child);
@@ -166,7 +174,7 @@ impl Graph<'_, '_> {
             push(self, slot)?;
         }
         if self.reading.marks_unread {
-            let unread = Item::new(Any::new(UNREAD, 0), region);
+            let unread = PendingValue::new(Any::new(UNREAD, 0), region);
             children.extend(plan.slots[plan.compared..].iter().map(|_| unread));
         }
         Ok(plan.schema)
@@ -176,12 +184,12 @@ impl Graph<'_, '_> {
     #[inline]
     pub fn compute(
         &mut self,
-        owner: Item,
-        plan: &Plan,
+        owner: PendingValue,
+        plan: &RecordPlan,
         slot: Slot,
         region: Region,
-        children: &mut Vec<Item>,
-    ) -> Result<Item, Stop> {
+        children: &mut Vec<PendingValue>,
+    ) -> Result<PendingValue, Stop> {
         let value = match slot.storage {
             Storage::Number => {
                 self.buffers.numbered.try_reserve(1).map_err(Error::from)?;
@@ -196,11 +204,11 @@ impl Graph<'_, '_> {
             Storage::Hook => return self.follow_hook(owner, plan, region, children),
             _ => self.field(owner.value(), plan, slot)?,
         };
-        Ok(Item::new(value, region))
+        Ok(PendingValue::new(value, region))
     }
 
     /// The value of a slot that [`Slot::is_field`].
-    pub fn field(&mut self, owner: Any, plan: &Plan, slot: Slot) -> Result<Any, Stop> {
+    pub fn field(&mut self, owner: Any, plan: &RecordPlan, slot: Slot) -> Result<Any, Stop> {
         let Storage::Getter(getter) = slot.storage else {
             // SAFETY: the plan is that of the object's type.
             return Ok(unsafe { slot.read(owner) }.expect("the slot is a field"));
@@ -216,8 +224,13 @@ impl Graph<'_, '_> {
     }
 
     #[inline]
-    fn identity(&mut self, owner: Item, is_free: bool, children: &mut Vec<Item>) -> Item {
-        let item = |index| Item::new(Any::new(index, owner.bits), Region::Use);
+    fn identity(
+        &mut self,
+        owner: PendingValue,
+        is_free: bool,
+        children: &mut Vec<PendingValue>,
+    ) -> PendingValue {
+        let item = |index| PendingValue::new(Any::new(index, owner.bits), Region::Use);
         match self.reading.context {
             Context::Sealed if is_free => {
                 self.free.push(self.hold(owner.value()));
@@ -236,11 +249,11 @@ impl Graph<'_, '_> {
     #[cold]
     fn follow_hook(
         &mut self,
-        owner: Item,
-        plan: &Plan,
+        owner: PendingValue,
+        plan: &RecordPlan,
         region: Region,
-        children: &mut Vec<Item>,
-    ) -> Result<Item, Stop> {
+        children: &mut Vec<PendingValue>,
+    ) -> Result<PendingValue, Stop> {
         if !self.is_careful {
             return Err(Stop::Careless);
         }
@@ -250,14 +263,14 @@ impl Graph<'_, '_> {
         for part in parts.try_iter()? {
             let (value, kind, _is_callback): (Bound<'_, PyAny>, u8, bool) = part?.extract()?;
             let value = library.convert(&value)?;
-            children.push(Item::new(value.0, region.max(Region::new(kind))));
+            children.push(PendingValue::new(value.0, region.max(Region::new(kind))));
             self.buffers.held.push(value);
         }
         Ok(self.list(children, start))
     }
 
     #[cold]
-    pub fn refuse(&self, plan: &Plan) -> Stop {
+    pub fn refuse(&self, plan: &RecordPlan) -> Stop {
         if !self.is_careful {
             return Stop::Careless;
         }
@@ -286,9 +299,9 @@ impl Graph<'_, '_> {
         Ok(self.attach(tied, key))
     }
 
-    /// Is told of each object whose children have all been read.
+    /// Must be called once all of an object's children have been read.
     #[inline(always)]
-    pub fn close(&mut self, item: Item) {
+    pub fn close(&mut self, item: PendingValue) {
         if !self.buffers.early_keys.is_empty() && item.value().is_object() {
             let is_final = self.gets_number(item.value());
             self.buffers.early_keys.close(item.bits, is_final);
@@ -296,7 +309,10 @@ impl Graph<'_, '_> {
     }
 
     #[inline(never)]
-    fn peek_rare(&mut self, item: Item) -> Result<Peeked<Option<&'static Plan>>, Stop> {
+    fn peek_rare(
+        &mut self,
+        item: PendingValue,
+    ) -> Result<Peeked<Option<&'static RecordPlan>>, Stop> {
         Ok(Peeked::Built(match item.index() {
             FREE => self.named(self.schemas.free, item.bits, 0)?,
             TIE => self.named(self.schemas.tie, item.bits, 1)?,
@@ -306,7 +322,8 @@ impl Graph<'_, '_> {
                 if self.number_of(key).is_none() {
                     return Ok(Peeked::Built(self.unnumbered_key(key)?));
                 }
-                // The importer has its node, or finds a cycle.
+                // The key has a number, so the importer has either built its node or is inside it,
+                // which is a cycle.
                 return Ok(Peeked::Object(Some(item.bits as usize), None));
             }
             TUPLE => return Ok(Peeked::Object(None, None)),
@@ -319,9 +336,9 @@ impl Graph<'_, '_> {
 }
 
 impl Source for Graph<'_, '_> {
-    type Item = Item;
+    type Item = PendingValue;
     /// `None` for a container or a tensor.
-    type Plan = Option<&'static Plan>;
+    type Plan = Option<&'static RecordPlan>;
     type Error = Stop;
 
     #[inline(always)]
@@ -330,7 +347,7 @@ impl Source for Graph<'_, '_> {
     }
 
     #[inline(always)]
-    fn peek(&mut self, item: &Item) -> Result<Peeked<Self::Plan>, Stop> {
+    fn peek(&mut self, item: &PendingValue) -> Result<Peeked<Self::Plan>, Stop> {
         let value = item.value();
         let plan = match item.index() {
             index::FIRST_DECLARED.. => Some(self.plan(value)?),
@@ -348,9 +365,9 @@ impl Source for Graph<'_, '_> {
     #[inline(always)]
     fn open(
         &mut self,
-        item: &Item,
+        item: &PendingValue,
         plan: Self::Plan,
-        children: &mut Vec<Item>,
+        children: &mut Vec<PendingValue>,
     ) -> Result<Opened, Stop> {
         let start = children.len();
         let schema = match plan {
@@ -371,7 +388,7 @@ impl Source for Graph<'_, '_> {
     }
 
     #[inline(always)]
-    fn built(&mut self, item: &Item, _: SchemaId, node: &Term) {
+    fn built(&mut self, item: &PendingValue, _: SchemaId, node: &Term) {
         self.close(*item);
         if self.reading.is_shown && item.value().is_object() {
             self.hold(item.value()).attach_to(self.py, node);

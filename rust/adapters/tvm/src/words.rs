@@ -1,13 +1,13 @@
-//! How a packed value is spelled. The encoding is prefix-free, so different translations give
-//! different terms.
+//! The encoding of a packed value as 32-bit words. It is prefix-free, so different translations
+//! give different terms.
 
 use std::ops::Range;
 
 use structhash::{Error, Identity, SchemaId, Source, Term};
 
 use super::abi::{Any, index};
-use super::item::Item;
-use super::plan::{Plan, Slot};
+use super::pending::PendingValue;
+use super::plan::{RecordPlan, Slot};
 use super::source::Graph;
 
 /// A part with more words than this is cut off.
@@ -106,7 +106,7 @@ impl Text {
     pub fn leaves(
         &mut self,
         graph: &Graph<'_, '_>,
-        owner: Item,
+        owner: PendingValue,
         slots: &mut &'static [Slot],
     ) -> Option<(&'static Slot, Option<Any>)> {
         while let Some(slot) = slots.split_off_first() {
@@ -116,7 +116,7 @@ impl Text {
             };
             let is_written = match value.index {
                 index::FIRST_DECLARED.. => {
-                    Plan::known(graph.py, value).is_some_and(|plan| self.flat(plan, value))
+                    RecordPlan::known(graph.py, value).is_some_and(|plan| self.flat(plan, value))
                 }
                 _ => self.scalar(value),
             };
@@ -129,7 +129,7 @@ impl Text {
 
     /// Returns whether the record is flat, and so has been written.
     #[inline(always)]
-    pub fn flat(&mut self, plan: &Plan, object: Any) -> bool {
+    pub fn flat(&mut self, plan: &RecordPlan, object: Any) -> bool {
         let Some(offset) = plan.flat else { return false };
         // SAFETY: the plan is that of the object's type.
         let field = unsafe { object.word(offset) };

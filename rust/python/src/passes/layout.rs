@@ -121,7 +121,7 @@ impl Layout {
     }
 }
 
-pub type Parts = SmallVec<Part, 4>;
+pub type FewParts = SmallVec<Part, 4>;
 
 /// The items of a tuple.
 #[inline(always)]

@@ -10,7 +10,7 @@ use structhash::passes::{
 
 use super::describe::{Described, Facts, describe};
 use super::layout::{self, Layout};
-use super::rewrite::{Edits, Item, rewrite};
+use super::rewrite::{Edits, SplicedOperation, rewrite};
 use crate::export::Exporter;
 use crate::handle::Handle;
 use crate::read::Reader;
@@ -203,10 +203,11 @@ impl Program {
             splices.map(|entry| entry.extract()).collect::<PyResult<Vec<(u32, Vec<Any>)>>>()?;
         for (operation, items) in &splices {
             let item = |item: &Any<'_>| match Handle::of(item.as_borrowed()) {
-                Some(node) => Ok(Item::New(edit(py, |editor| editor.part(&node.term)))),
-                None => {
-                    item.extract().map(Item::Old).map_err(|_| PyTypeError::new_err("not a node"))
-                }
+                Some(node) => Ok(SplicedOperation::New(edit(py, |editor| editor.part(&node.term)))),
+                None => item
+                    .extract()
+                    .map(SplicedOperation::Old)
+                    .map_err(|_| PyTypeError::new_err("not a node")),
             };
             edits.splices.insert(*operation, items.iter().map(item).collect::<PyResult<_>>()?);
         }

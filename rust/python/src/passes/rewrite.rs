@@ -12,10 +12,10 @@ pub struct Edits<'a> {
     pub merges: &'a [Merge],
     pub redirects: &'a [Redirect],
     /// What to put in the place of an operation.
-    pub splices: HashMap<u32, Vec<Item>>,
+    pub splices: HashMap<u32, Vec<SplicedOperation>>,
 }
 
-pub enum Item {
+pub enum SplicedOperation {
     /// An operation of the same block, with its own edits applied.
     Old(u32),
     New(Part),
@@ -82,8 +82,8 @@ pub fn rewrite(
                 match edits.splices.get(&operation) {
                     None => listed.push(operations[operation as usize]),
                     Some(items) => listed.extend(items.iter().map(|item| match *item {
-                        Item::Old(other) => operations[other as usize],
-                        Item::New(node) => node,
+                        SplicedOperation::Old(other) => operations[other as usize],
+                        SplicedOperation::New(node) => node,
                     })),
                 }
             }

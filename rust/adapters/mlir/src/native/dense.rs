@@ -14,20 +14,20 @@ use crate::shelter::sheltered;
 
 impl Native<'_> {
     /// How a built-in element type is stored. The Python side is asked once for each.
-    fn element(&self, spelled: Vec<u8>) -> Result<Option<Element>> {
+    fn element(&self, type_name: Vec<u8>) -> Result<Option<Element>> {
         static KNOWN: GilCell<RefCell<BTreeMap<Vec<u8>, Element>>> =
             GilCell::new(RefCell::new(BTreeMap::new()));
 
         let py = self.helper.py();
-        if let Some(known) = KNOWN.get(py).borrow().get(&spelled) {
+        if let Some(known) = KNOWN.get(py).borrow().get(&type_name) {
             return Ok(Some(known.clone()));
         }
         let element = sheltered(py, || {
-            let asked = (String::from_utf8_lossy(&spelled),);
+            let asked = (String::from_utf8_lossy(&type_name),);
             let described = self.helper.call_method1("element", asked)?;
             (!described.is_none()).then(|| Element::new(&described)).transpose()
         })?;
-        KNOWN.get(py).borrow_mut().extend(element.clone().map(|element| (spelled, element)));
+        KNOWN.get(py).borrow_mut().extend(element.clone().map(|element| (type_name, element)));
         Ok(element)
     }
 

@@ -19,7 +19,8 @@ const IGNORE_LOCATIONS: u32 = 1;
 const IGNORE_COMMUTATIVITY: u32 = 8;
 const EXACT: u32 = IGNORE_LOCATIONS | IGNORE_COMMUTATIVITY;
 
-/// It must be dropped before the contexts of the operations that it has seen.
+/// The distinct heads met so far. It must be dropped before the contexts of the operations that it
+/// has seen.
 pub struct Heads {
     api: &'static Api,
     /// A detached operation for each number, and its hash.
@@ -29,11 +30,11 @@ pub struct Heads {
     recent: HashMap<[Raw; 2], [Option<usize>; 2]>,
     /// What [`Heads::bare_print`] gave, by the number of the head that it printed.
     prints: HashMap<usize, Vec<u8>>,
-    /// By the operation's name.
+    /// Whether an operation is commutative, by its name.
     commutative: HashMap<Raw, bool>,
     /// What every head branches to, and the owner of stand-in values.
     block: Raw,
-    /// They hold an operation's blocks while it is copied.
+    /// Spare regions, which hold an operation's blocks while it is copied.
     regions: Vec<Raw>,
 }
 

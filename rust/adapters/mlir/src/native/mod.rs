@@ -42,9 +42,10 @@ pub struct Native<'py> {
     api: &'static Api,
     helper: Bound<'py, PyAny>,
     heads: Heads,
-    /// By element type. `None` for one whose storage is not known.
+    /// How each element type is stored, or `None` if that is not known.
     elements: HashMap<Raw, Option<Element>>,
-    /// They are dropped last. The one of the root that is being read is `context`.
+    /// Keeps alive the context of each root, and so is dropped after the fields above. `context` is
+    /// that of the root being read.
     contexts: HashMap<Raw, Object>,
     context: Raw,
 }

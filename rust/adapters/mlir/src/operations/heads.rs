@@ -5,16 +5,16 @@ use std::rc::Rc;
 use host::Owned;
 use structhash::SchemaId;
 
-use super::{Part, Scope, Translator};
+use super::{Scope, SsaTerm, Translator};
 use crate::attributes::Template;
 use crate::frontend::{self, Few, Frontend, Reference, Result};
 
 /// The key of the properties that can only be had as text.
 const PRINTED_PROPERTIES: &[u8] = b"<printed>";
 
-/// An operation without its wiring, read.
+/// The terms for an operation's name, properties and attributes.
 pub(super) struct Head<H> {
-    pub opcode: Part<H>,
+    pub opcode: SsaTerm<H>,
     pub tables: [Table<H>; 2],
     /// If it defines a symbol, whether the table that holds the name is compared.
     pub shows_name: Option<bool>,
@@ -22,12 +22,12 @@ pub(super) struct Head<H> {
 
 pub(super) enum Table<H> {
     Empty,
-    Closed(Part<H>),
+    Closed(SsaTerm<H>),
     Open(Rc<OpenTable<H>>),
 }
 
 /// Keys and values, alternating, and the references of the values at some of those positions.
-type OpenTable<H> = (Vec<Part<H>>, Vec<(usize, Vec<Reference>)>);
+type OpenTable<H> = (Vec<SsaTerm<H>>, Vec<(usize, Vec<Reference>)>);
 
 impl<'py, F: Frontend<'py>> Translator<'py, F> {
     /// Reads a head into `heads`, unless it is there, and returns its place.
@@ -75,7 +75,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
             table(properties, printed, wants_properties)?,
             table(attributes, None, wants_attributes)?,
         ];
-        Ok(Head { opcode: Part::Ready(opcode), tables, shows_name })
+        Ok(Head { opcode: SsaTerm::Ready(opcode), tables, shows_name })
     }
 
     /// Also returns whether it held the name of the operation's symbol.
@@ -97,8 +97,8 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
             if !template.references.is_empty() {
                 references.push((items.len() + 1, template.references));
             }
-            items.push(Part::Ready(key));
-            items.push(Part::Ready(template.term));
+            items.push(SsaTerm::Ready(key));
+            items.push(SsaTerm::Ready(template.term));
         };
         if let Some(text) = printed {
             let template =
@@ -131,11 +131,11 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         open: Rc<OpenTable<F::Handle>>,
         user: &F::Handle,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let (mut items, references) = (open.0.clone(), &open.1);
         for (position, references) in references {
             items[*position] = self.link(&items[*position], references, user, scope)?;
         }
-        Part::collection(self.py, SchemaId::DICT, &items)
+        SsaTerm::collection(self.py, SchemaId::DICT, &items)
     }
 }

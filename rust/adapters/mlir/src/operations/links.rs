@@ -3,10 +3,10 @@
 use host::{Owned, refusal};
 use structhash::Identity;
 
-use super::{Part, Scope, Translator, Work};
+use super::{Scope, SsaTerm, Translator, Work};
 use crate::attributes::Template;
 use crate::frontend::{Entity, Few, Frontend, List, Reference, Result};
-use crate::parts::Who;
+use crate::lazy::Who;
 use crate::symbols::Found;
 use crate::vocabulary::Class;
 
@@ -18,31 +18,31 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         attribute: F::Attribute,
         user: impl FnOnce(&F) -> Result<Option<F::Handle>>,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         if let Some(term) = self.attributes.known(self.frontend.attribute_address(&attribute)?) {
-            return Ok(Part::Ready(Owned::retain(self.py, term)));
+            return Ok(SsaTerm::Ready(Owned::retain(self.py, term)));
         }
         let Template { term, references } = self
             .attributes
             .reading(self.py, &mut self.frontend, &self.vocabulary)
             .read(&attribute)?;
         if references.is_empty() {
-            return Ok(Part::Ready(term));
+            return Ok(SsaTerm::Ready(term));
         }
         let user = user(&self.frontend)?.ok_or_else(|| {
             let message = "a value of a detached block refers to a symbol; attach the block";
             refusal(self.py, message.into())
         })?;
-        self.link(&Part::Ready(term), &references, &user, scope)
+        self.link(&SsaTerm::Ready(term), &references, &user, scope)
     }
 
     pub(super) fn link(
         &mut self,
-        template: &Part<F::Handle>,
+        template: &SsaTerm<F::Handle>,
         references: &[Reference],
         user: &F::Handle,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let targets = references.iter().map(|reference| self.target(reference, user, scope));
         let targets = targets.collect::<Result<Few<_>>>()?;
         self.record(Class::Linked, Who::NEW, &[template, &self.tuple(&targets)?])
@@ -53,7 +53,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         reference: &Reference,
         user: &F::Handle,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let (first, mut nested) = (&reference[0], &reference[1..]);
         let own = self.tables.places(&self.frontend, user, reference)?;
         let (symbol, places) = match self.tables.find(&self.frontend, user, scope.root, first)? {
@@ -68,7 +68,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
                     let identity = Identity::External(address as u64);
                     let origin = Some(self.frontend.object(Entity::Operation, &definition)?);
                     (
-                        Part::work(Work::Outside {
+                        SsaTerm::work(Work::Outside {
                             definition,
                             address,
                             who: Who { identity, origin },
@@ -88,14 +88,14 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
     }
 
     /// Places stand for the names that resolve, so that a path holds when names are ignored.
-    fn path(&self, places: &[usize], names: &[Vec<u8>]) -> Result<Part<F::Handle>> {
+    fn path(&self, places: &[usize], names: &[Vec<u8>]) -> Result<SsaTerm<F::Handle>> {
         let place = |&place: &usize| self.number(place);
         let unresolved = names[places.len()..].iter().map(|name| self.name(name));
         self.tuple(&places.iter().map(place).chain(unresolved).collect::<Result<Few<_>>>()?)
     }
 
     /// The fields of the variable for a symbol outside the root.
-    pub(super) fn outside(&mut self, definition: &F::Handle) -> Result<[Part<F::Handle>; 2]> {
+    pub(super) fn outside(&mut self, definition: &F::Handle) -> Result<[SsaTerm<F::Handle>; 2]> {
         let mut has_body = false;
         for region in &self.frontend.list(List::Regions, definition)? {
             has_body |= !self.frontend.list(List::Blocks, region)?.is_empty();

@@ -21,7 +21,7 @@ pub use roots::Translation;
 
 use super::attributes::Attributes;
 use super::frontend::{self, Entity, Few, Frontend, List, Result};
-use super::parts::{self, Who, Worker};
+use super::lazy::{self, Who, Worker};
 use super::symbols::Tables;
 use super::vocabulary::{Class, Vocabulary};
 use heads::{Head, Table};
@@ -31,10 +31,10 @@ use variables::Variables;
 /// How many operations are read between checks for Ctrl-C.
 const SIGNAL_INTERVAL: u32 = 1 << 12;
 
-type Part<H> = parts::Part<Work<H>>;
+type SsaTerm<H> = lazy::LazyTerm<Work<H>>;
 
 enum Work<H> {
-    /// With the number of regions around it.
+    /// A region to read, with its scope and the number of regions around it.
     Region(H, Rc<Scope<H>>, usize),
     /// The variable for a symbol that is defined outside the root.
     Outside { definition: H, address: usize, who: Who },
@@ -48,13 +48,14 @@ struct Scope<H> {
 
 /// Terms that most operations hold.
 struct Common<H> {
-    family: Part<H>,
-    none: Part<H>,
-    booleans: [Part<H>; 2],
-    empty_tuple: Part<H>,
-    empty_dict: Part<H>,
+    family: SsaTerm<H>,
+    none: SsaTerm<H>,
+    booleans: [SsaTerm<H>; 2],
+    empty_tuple: SsaTerm<H>,
+    empty_dict: SsaTerm<H>,
     symbol_key: Owned,
-    /// It has the commutative trait, but its third operand is a shift.
+    /// The name of an operation that has the commutative trait although its third operand is a
+    /// shift.
     scaled_multiply: Owned,
 }
 
@@ -80,14 +81,14 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &self,
         class: Class,
         who: Who,
-        fields: &[&Part<F::Handle>],
-    ) -> Result<Part<F::Handle>> {
-        Part::record(self.py, self.vocabulary.layout(class), who, fields)
+        fields: &[&SsaTerm<F::Handle>],
+    ) -> Result<SsaTerm<F::Handle>> {
+        SsaTerm::record(self.py, self.vocabulary.layout(class), who, fields)
     }
 
     #[inline]
-    fn tuple(&self, items: &[Part<F::Handle>]) -> Result<Part<F::Handle>> {
-        Part::collection(self.py, SchemaId::TUPLE, items)
+    fn tuple(&self, items: &[SsaTerm<F::Handle>]) -> Result<SsaTerm<F::Handle>> {
+        SsaTerm::collection(self.py, SchemaId::TUPLE, items)
     }
 
     /// A tuple of what `read` makes of each member of a list, or `None` if it is empty.
@@ -96,8 +97,8 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &mut self,
         list: List,
         owner: &F::Handle,
-        mut read: impl FnMut(&mut Self, &F::Handle) -> Result<Part<F::Handle>>,
-    ) -> Result<Option<Part<F::Handle>>> {
+        mut read: impl FnMut(&mut Self, &F::Handle) -> Result<SsaTerm<F::Handle>>,
+    ) -> Result<Option<SsaTerm<F::Handle>>> {
         let members = self.frontend.list(list, owner)?;
         if members.is_empty() {
             return Ok(None);
@@ -106,16 +107,16 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         for member in &members {
             items.push(read(self, member)?);
         }
-        Part::collection(self.py, SchemaId::TUPLE, &items).map(Some)
+        SsaTerm::collection(self.py, SchemaId::TUPLE, &items).map(Some)
     }
 
     #[inline(always)]
-    fn or_empty<'a>(&'a self, tuple: &'a Option<Part<F::Handle>>) -> &'a Part<F::Handle> {
+    fn or_empty<'a>(&'a self, tuple: &'a Option<SsaTerm<F::Handle>>) -> &'a SsaTerm<F::Handle> {
         tuple.as_ref().unwrap_or(&self.common.empty_tuple)
     }
 
-    fn name(&self, name: &[u8]) -> Result<Part<F::Handle>> {
-        frontend::name(self.py, name).map(Part::Ready)
+    fn name(&self, name: &[u8]) -> Result<SsaTerm<F::Handle>> {
+        frontend::name(self.py, name).map(SsaTerm::Ready)
     }
 
     /// A new node, which knows its object if a mismatch may show it.
@@ -134,7 +135,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         operation: &F::Handle,
         origin: Option<Object>,
         shows_name: bool,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let root = self.frontend.address(operation)?;
         let scope = Rc::new(Scope { root, variables: Variables::new().into() });
         // Only the root can branch to a block outside it.
@@ -155,7 +156,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &mut self,
         region: &F::Handle,
         scope: &Rc<Scope<F::Handle>>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         // A branch may come before its block.
         let members = self.frontend.list(List::Blocks, region)?;
         let labels = members.iter().map(|block| self.label(block, scope));
@@ -170,9 +171,9 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
     fn block(
         &mut self,
         block: &F::Handle,
-        label: &Part<F::Handle>,
+        label: &SsaTerm<F::Handle>,
         scope: &Rc<Scope<F::Handle>>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let arguments = self.each(List::Arguments, block, |this, value| {
             this.definition(value, this.vocabulary.binds.arguments, scope)
         })?;
@@ -192,10 +193,10 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
     fn commutes(&mut self, operation: &F::Handle, head: usize) -> Result<bool> {
         let count = self.frontend.list(List::Operands, operation)?.len();
         let has_shift = |py| match &self.read_head(head).opcode {
-            Part::Ready(opcode) => host::with_arena(py, |arena| {
+            SsaTerm::Ready(opcode) => host::with_arena(py, |arena| {
                 arena.view(opcode).address() == arena.view(&self.common.scaled_multiply).address()
             }),
-            Part::Later(_) => false,
+            SsaTerm::Later(_) => false,
         };
         Ok(count > 1
             && !(count > 2 && has_shift(self.py))
@@ -206,7 +207,8 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
     fn count_operation(&mut self) -> Result<()> {
         self.operations_read = self.operations_read.wrapping_add(1);
         if self.operations_read.is_multiple_of(SIGNAL_INTERVAL) && host::take_interrupt(self.py) {
-            // Its handler could erase what is being read, so it runs once the root is given up.
+            // The handler of Ctrl-C could erase what is being read, so the root is given up before
+            // it runs.
             return Err(structhash::Error::Interrupted.into());
         }
         Ok(())
@@ -218,7 +220,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &mut self,
         operation: &F::Handle,
         scope: &Scope<F::Handle>,
-    ) -> Result<Option<Part<F::Handle>>> {
+    ) -> Result<Option<SsaTerm<F::Handle>>> {
         if !self.vocabulary.wanted.operation_locations {
             return Ok(None);
         }
@@ -231,7 +233,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         operation: &F::Handle,
         scope: &Rc<Scope<F::Handle>>,
         shows_name: bool,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         self.count_operation()?;
         let operands =
             self.each(List::Operands, operation, |this, value| this.operand(value, scope))?;
@@ -241,7 +243,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         let successors =
             self.each(List::Successors, operation, |this, block| this.successor(block, scope))?;
         let regions = self.each(List::Regions, operation, |_, region| {
-            Ok(Part::work(Work::Region(
+            Ok(SsaTerm::work(Work::Region(
                 region.clone(),
                 scope.clone(),
                 scope.variables.borrow().depth(),
@@ -297,7 +299,11 @@ impl<'py, F: Frontend<'py>> Worker for Translator<'py, F> {
         if let Work::Outside { address, who, .. } = work { Some((*address, who)) } else { None }
     }
 
-    fn work(&mut self, work: &Self::Work, children: &mut Vec<Part<F::Handle>>) -> Result<Opened> {
+    fn work(
+        &mut self,
+        work: &Self::Work,
+        children: &mut Vec<SsaTerm<F::Handle>>,
+    ) -> Result<Opened> {
         match work {
             Work::Region(region, scope, depth) => {
                 scope.variables.borrow_mut().enter(*depth);

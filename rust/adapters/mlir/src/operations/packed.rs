@@ -12,12 +12,12 @@ use host::Owned;
 use smallvec::SmallVec;
 
 use super::heads::Table;
-use super::{Part, Scope, Translator};
+use super::{Scope, SsaTerm, Translator};
 use crate::frontend::{Frontend, List, Result};
-use crate::parts::Who;
+use crate::lazy::Who;
 use crate::vocabulary::Class;
 
-/// For an operation with two operands and one result.
+/// How many items an operation with two operands and one result takes, for reserving room.
 const USUAL_ITEMS: usize = 8;
 
 /// The address of a symbol table, and a name in it. Unlike the address of the definition, that means
@@ -29,8 +29,9 @@ type Place = (usize, SmallVec<u8, 32>);
 /// That is exact unless symbols are mapped, or a definition may share a distinct attribute.
 pub(super) struct Unopened<H> {
     is_allowed: bool,
-    variables: HashMap<Place, Part<H>>,
-    /// Those of the current root. They are still read, to refuse what cannot be.
+    variables: HashMap<Place, SsaTerm<H>>,
+    /// The symbols that the current root met first. Their definitions are still read, so that an
+    /// unreadable one is refused.
     new: Vec<(Place, H)>,
 }
 
@@ -69,7 +70,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &mut self,
         definition: &F::Handle,
         name: &[u8],
-    ) -> Result<Option<Part<F::Handle>>> {
+    ) -> Result<Option<SsaTerm<F::Handle>>> {
         if !self.unopened.is_allowed && self.unopened.variables.is_empty() {
             return Ok(None);
         }
@@ -84,8 +85,8 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
     }
 
     #[inline(always)]
-    pub(super) fn number(&self, number: usize) -> Result<Part<F::Handle>> {
-        Ok(Part::Ready(Owned::new(host::with_arena(self.py, |arena| arena.int(number as i64))?)))
+    pub(super) fn number(&self, number: usize) -> Result<SsaTerm<F::Handle>> {
+        Ok(SsaTerm::Ready(Owned::new(host::with_arena(self.py, |arena| arena.int(number as i64))?)))
     }
 
     /// The operations of a block.
@@ -93,7 +94,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &mut self,
         block: &F::Handle,
         scope: &Rc<Scope<F::Handle>>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let operations = self.frontend.list(List::Operations, block)?;
         scope.variables.borrow_mut().reserve(operations.len());
         let mut items = Vec::with_capacity(USUAL_ITEMS * operations.len());
@@ -104,7 +105,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
                 items.push(self.operation(operation, scope, true)?);
             }
         }
-        Part::tuple_of(self.py, items)
+        SsaTerm::tuple_of(self.py, items)
     }
 
     /// Returns whether the operation can do without a node.
@@ -113,7 +114,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &mut self,
         operation: &F::Handle,
         scope: &Scope<F::Handle>,
-        items: &mut Vec<Part<F::Handle>>,
+        items: &mut Vec<SsaTerm<F::Handle>>,
     ) -> Result<bool> {
         if !self.frontend.list(List::Regions, operation)?.is_empty()
             || !self.frontend.list(List::Successors, operation)?.is_empty()
@@ -129,7 +130,8 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         let results = self.frontend.list(List::Results, operation)?;
         items.push(self.number(results.len())?);
         for value in &results {
-            // One that has been used already is a variable, which only a node can define.
+            // A result that was used before its definition is already a variable, which only a node
+            // can define.
             if self.used_early(self.frontend.address(value)?, scope).is_some() {
                 return Ok(false);
             }

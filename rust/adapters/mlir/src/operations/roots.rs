@@ -5,11 +5,11 @@ use pyo3::prelude::*;
 use structhash::{Arena, Projector, SchemaId, Term};
 
 use super::packed::Unopened;
-use super::{Common, Part, Translator, Work};
+use super::{Common, SsaTerm, Translator, Work};
 use crate::ReadsRoots;
 use crate::attributes::Attributes;
 use crate::frontend::{self, Frontend, Result};
-use crate::parts::Finisher;
+use crate::lazy::Finisher;
 use crate::symbols::Tables;
 use crate::vocabulary::{Classes, Request, Vocabulary};
 
@@ -24,14 +24,14 @@ impl<'py, F: Frontend<'py>> Translation<'py, F> {
         let (py, vocabulary) = (request.helper.py(), Vocabulary::new(classes, &request)?);
         let family = request.helper.getattr(pyo3::intern!(py, "family"))?.extract::<String>()?;
         let ready = |make: &dyn Fn(&Arena) -> Term| {
-            Part::Ready(Owned::new(host::with_arena(py, |arena| make(arena))))
+            SsaTerm::Ready(Owned::new(host::with_arena(py, |arena| make(arena))))
         };
         let common = Common {
-            family: Part::Ready(frontend::name(py, family.as_bytes())?),
+            family: SsaTerm::Ready(frontend::name(py, family.as_bytes())?),
             none: ready(&Arena::none),
             booleans: [false, true].map(|value| ready(&|arena| arena.bool(value))),
-            empty_tuple: Part::collection(py, SchemaId::TUPLE, &[])?,
-            empty_dict: Part::collection(py, SchemaId::DICT, &[])?,
+            empty_tuple: SsaTerm::collection(py, SchemaId::TUPLE, &[])?,
+            empty_dict: SsaTerm::collection(py, SchemaId::DICT, &[])?,
             symbol_key: frontend::name(py, b"sym_name")?,
             scaled_multiply: frontend::name(py, b"tosa.mul")?,
         };

@@ -8,15 +8,15 @@ use host::Object;
 use smallvec::SmallVec;
 use structhash::Identity;
 
-use super::{Part, Scope, Translator};
+use super::{Scope, SsaTerm, Translator};
 use crate::frontend::{Entity, Few, Frontend, Result};
-use crate::parts::Who;
+use crate::lazy::Who;
 use crate::vocabulary::Class;
 
 /// What each use in one root stands for. Its regions are read whole, and from the outside in.
 pub(super) struct Variables<H> {
     /// By address, each with the region outside which it does not hold.
-    known: HashMap<usize, (Part<H>, usize)>,
+    known: HashMap<usize, (SsaTerm<H>, usize)>,
     /// The region that is being read, and those around it.
     open: Few<usize>,
     is_open: SmallVec<bool, 16>,
@@ -55,17 +55,17 @@ impl<H> Variables<H> {
     }
 
     #[inline(always)]
-    fn get(&self, address: usize) -> Option<Part<H>> {
+    fn get(&self, address: usize) -> Option<SsaTerm<H>> {
         let (variable, region) = self.known.get(&address)?;
         self.is_open[*region].then(|| variable.clone())
     }
 
     #[inline(always)]
-    pub fn define_here(&mut self, address: usize, variable: Part<H>) {
+    pub fn define_here(&mut self, address: usize, variable: SsaTerm<H>) {
         self.known.insert(address, (variable, self.open[self.open.len() - 1]));
     }
 
-    pub fn define_everywhere(&mut self, address: usize, variable: &Part<H>) {
+    pub fn define_everywhere(&mut self, address: usize, variable: &SsaTerm<H>) {
         self.known.insert(address, (variable.clone(), EVERYWHERE));
     }
 }
@@ -81,7 +81,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &self,
         block: &F::Handle,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let label = self.record(Class::Label, Who::NEW, &[&self.common.none])?;
         scope.variables.borrow_mut().define_here(self.frontend.address(block)?, label.clone());
         Ok(label)
@@ -92,7 +92,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &mut self,
         block: &F::Handle,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let label = scope.variables.borrow().get(self.frontend.address(block)?);
         let bound = label.filter(|_| self.vocabulary.binds.labels);
         bound.map_or_else(|| self.unbound(Class::Label, block), Ok)
@@ -103,7 +103,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &self,
         definition: &F::Handle,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let address = self.frontend.address(definition)?;
         if let Some(variable) = scope.variables.borrow().get(address) {
             return Ok(variable);
@@ -117,7 +117,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &mut self,
         definition: &F::Handle,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         match self.vocabulary.binds.symbols {
             true => self.symbol(definition, scope),
             false => self.unbound(Class::Symbol, definition),
@@ -125,7 +125,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
     }
 
     /// A free variable for a block or a symbol.
-    fn unbound(&mut self, class: Class, handle: &F::Handle) -> Result<Part<F::Handle>> {
+    fn unbound(&mut self, class: Class, handle: &F::Handle) -> Result<SsaTerm<F::Handle>> {
         let origin = F::OWNS_VALUES.then(|| self.frontend.object(Entity::Operation, handle));
         let who = self.outsider(self.frontend.address(handle)?, origin.transpose()?);
         self.record(class, who, &[&self.common.none])
@@ -136,7 +136,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &mut self,
         value: &F::Handle,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let address = self.frontend.address(value)?;
         if let Some(variable) = scope.variables.borrow().get(address) {
             return Ok(variable);
@@ -155,7 +155,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         value: &F::Handle,
         binds: bool,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let address = self.frontend.address(value)?;
         if binds && let Some(variable) = self.used_early(address, scope) {
             self.undefined -= 1;
@@ -174,7 +174,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &self,
         address: usize,
         scope: &Scope<F::Handle>,
-    ) -> Option<Part<F::Handle>> {
+    ) -> Option<SsaTerm<F::Handle>> {
         (self.undefined > 0).then(|| scope.variables.borrow().get(address))?
     }
 
@@ -183,7 +183,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         &mut self,
         value: &F::Handle,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let value_type = self.frontend.type_of(value)?;
         self.attribute(value_type, |frontend| frontend.owner(value), scope)
     }
@@ -194,7 +194,7 @@ impl<'py, F: Frontend<'py>> Translator<'py, F> {
         value: &F::Handle,
         who: Who,
         scope: &Scope<F::Handle>,
-    ) -> Result<Part<F::Handle>> {
+    ) -> Result<SsaTerm<F::Handle>> {
         let value_type = self.value_type(value, scope)?;
         let mut location = None;
         if self.vocabulary.wanted.argument_locations && self.frontend.is_argument(value)? {

@@ -26,7 +26,7 @@ pub enum Form {
     Wrapper,
     /// Likewise, and a `bool` there is an integer.
     Integer,
-    /// Of this kind.
+    /// Its fields are the parameters of an attribute with this name.
     Record(Owned),
     /// Its fields are its type, and a wrapper of its bytes.
     Dense,

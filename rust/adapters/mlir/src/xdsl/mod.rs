@@ -1,7 +1,7 @@
 //! The front end for xDSL, which reads its objects' fields directly.
 
 mod classes;
-mod twins;
+mod interner;
 
 use host::{Object, Owned, scalars};
 use pyo3::prelude::*;
@@ -15,7 +15,7 @@ use super::constants::Elements;
 use super::frontend::{Entity, Few, Frontend, Head, List, Result, Shape};
 use super::helper::{described_shape, name_of};
 use classes::{Form, Reading, Traits};
-use twins::Twins;
+use interner::Interner;
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -59,13 +59,13 @@ pub struct Xdsl<'py> {
     helper: Any<'py>,
     classes: &'static Classes,
     string_class: Any<'py>,
-    twins: Twins<'py>,
+    interner: Interner<'py>,
 }
 
 impl<'py> Xdsl<'py> {
     pub fn new(helper: Any<'py>, classes: &'static Classes) -> Result<Self> {
         let string_class = helper.getattr(intern!(helper.py(), "string_class"))?;
-        Ok(Self { helper, classes, string_class, twins: Twins::new(classes) })
+        Ok(Self { helper, classes, string_class, interner: Interner::new(classes) })
     }
 
     #[inline]
@@ -135,7 +135,7 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
     #[inline]
     fn type_of(&mut self, value: &Any<'py>) -> Result<Any<'py>> {
         let own = load(value, intern!(value.py(), "_type"))?;
-        Ok(if is_shared(&own) { own } else { self.twins.first_like(own)? })
+        Ok(if is_shared(&own) { own } else { self.interner.intern_type(own)? })
     }
 
     fn location(&self, _: Entity, handle: &Any<'py>) -> Result<Any<'py>> {
@@ -190,7 +190,7 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
     #[inline(always)]
     fn head_number(&mut self, operation: &Any<'py>) -> Result<Option<usize>> {
         self.traits(operation)?;
-        Ok(self.twins.head(operation, tables(operation)?)?)
+        Ok(self.interner.head(operation, tables(operation)?)?)
     }
 
     fn head(&mut self, operation: &Any<'py>, _: Option<usize>) -> Result<Head<Any<'py>>> {
@@ -255,7 +255,7 @@ impl<'py> Frontend<'py> for Xdsl<'py> {
             }
             Form::Record(kind) => Ok(Shape::Parametrized(Owned::retain(py, kind))),
             Form::Dense => {
-                // Learning these classes lets the next such constant be spelled.
+                // Once these classes are known, the next such constant can be interned.
                 let bytes = load(&parts[1], intern!(py, "data"))?;
                 self.reading(&parts[1]).and_then(|_| self.reading(&bytes))?;
                 Ok(Shape::Buffer(bytes.cast_into().map_err(PyErr::from)?.unbind()))

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::{Any, Reader};
-use crate::body::{Attributes, GraphId, Item, Port, Sparse, WeightId};
+use crate::body::{AttributeValue, Attributes, GraphId, Port, Sparse, WeightId};
 use crate::listing::{Attribute, Content};
 use crate::names::Name;
 use crate::refusal;
@@ -19,7 +19,7 @@ impl<'py> Reader<'_, 'py> {
             .frontend
             .call_method1(pyo3::intern!(self.py, "parameters"), (source,))?
             .extract()?;
-        let missing = |name| Ok((self.names.of(name)?, Item::Missing));
+        let missing = |name| Ok((self.names.of(name)?, AttributeValue::Missing));
         let required = required.iter().map(missing).collect::<PyResult<Attributes>>()?;
         let defaults = Attribute::all_of(&defaults, self.names)?;
         let (defaults, _) = self.attributes(defaults)?;
@@ -59,9 +59,14 @@ impl<'py> Reader<'_, 'py> {
             }
             let mut item = self.attribute(attribute.kind, attribute.content)?;
             if let Some(remark) = attribute.remark {
-                let parts =
-                    if let Item::Tuple(items) = item { items.into_vec() } else { vec![item] };
-                item = Item::Tuple(std::iter::once(Item::Spelled(remark)).chain(parts).collect());
+                let parts = if let AttributeValue::Tuple(items) = item {
+                    items.into_vec()
+                } else {
+                    vec![item]
+                };
+                item = AttributeValue::Tuple(
+                    std::iter::once(AttributeValue::Text(remark)).chain(parts).collect(),
+                );
             }
             if holds_graphs {
                 graphs.extend(item.graphs());
@@ -71,10 +76,10 @@ impl<'py> Reader<'_, 'py> {
         Ok((attributes, graphs))
     }
 
-    fn attribute(&mut self, kind: &str, content: Content<'py>) -> PyResult<Item> {
+    fn attribute(&mut self, kind: &str, content: Content<'py>) -> PyResult<AttributeValue> {
         let items = match (content, kind.strip_suffix('S')) {
             (Content::Tensor(owner, range), _) => {
-                return Ok(Item::Weight(self.add_weight(Weight::of_wire(owner, range)?)));
+                return Ok(AttributeValue::Weight(self.add_weight(Weight::of_wire(owner, range)?)));
             }
             (Content::Plain(mut items), None) => return Ok(items.swap_remove(0)),
             (Content::Plain(items), Some(_)) => items.into_vec(),
@@ -84,19 +89,21 @@ impl<'py> Reader<'_, 'py> {
             (Content::Object(value), None) => return self.item(kind, &value),
         };
         if items.is_empty() {
-            return Ok(Item::Spelled(self.names.intern(format!("empty {kind}").as_bytes())));
+            return Ok(AttributeValue::Text(self.names.intern(format!("empty {kind}").as_bytes())));
         }
-        Ok(Item::Tuple(items.into()))
+        Ok(AttributeValue::Tuple(items.into()))
     }
 
-    fn item(&mut self, kind: &str, value: &Any<'py>) -> PyResult<Item> {
+    fn item(&mut self, kind: &str, value: &Any<'py>) -> PyResult<AttributeValue> {
         match kind {
-            "UNDEFINED" | "TYPE_PROTO" => Ok(Item::Spelled(self.names.of(value)?)),
-            "INT" => value.extract().map(Item::Int).or_else(|_| big_int(value)),
-            "TENSOR" => self.weight(value).map(Item::Weight),
+            "UNDEFINED" | "TYPE_PROTO" => Ok(AttributeValue::Text(self.names.of(value)?)),
+            "INT" => value.extract().map(AttributeValue::Int).or_else(|_| big_int(value)),
+            "TENSOR" => self.weight(value).map(AttributeValue::Weight),
             "SPARSE_TENSOR" => self.sparse(value),
-            "GRAPH" if self.scopes.is_empty() => self.default_graph(value).map(Item::Graph),
-            "GRAPH" => self.graph(value).map(Item::Graph),
+            "GRAPH" if self.scopes.is_empty() => {
+                self.default_graph(value).map(AttributeValue::Graph)
+            }
+            "GRAPH" => self.graph(value).map(AttributeValue::Graph),
             _ => {
                 let problem =
                     format!("cannot read an attribute of type {kind}; upgrade structhash");
@@ -130,15 +137,15 @@ impl<'py> Reader<'_, 'py> {
         self.body.weights.len() - 1
     }
 
-    pub(super) fn sparse(&mut self, listed: &Any<'py>) -> PyResult<Item> {
+    pub(super) fn sparse(&mut self, listed: &Any<'py>) -> PyResult<AttributeValue> {
         let (shape, indices, values) = listed.extract()?;
         let (indices, values) = (self.weight(&indices)?, self.weight(&values)?);
-        Ok(Item::Sparse(Box::new(Sparse { shape, indices, values })))
+        Ok(AttributeValue::Sparse(Box::new(Sparse { shape, indices, values })))
     }
 }
 
 #[cold]
-fn big_int(value: &Any<'_>) -> PyResult<Item> {
+fn big_int(value: &Any<'_>) -> PyResult<AttributeValue> {
     let value = value.py().import("operator")?.call_method1("index", (value,))?;
-    Ok(Item::BigInt(twos_complement(&value)?[..].into()))
+    Ok(AttributeValue::BigInt(twos_complement(&value)?[..].into()))
 }

@@ -12,7 +12,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::body::{
-    Annotation, Body, BodyId, Graph, GraphId, Item, Opset, Port, Purity, Step, StepId, ValueId,
+    Annotation, AttributeValue, Body, BodyId, Graph, GraphId, Opset, Port, Purity, Step, StepId,
+    ValueId,
 };
 use super::listing::{Attribute, Key, Node};
 use super::names::{Name, Names};
@@ -41,7 +42,7 @@ pub struct Context {
 
 /// The Python side's `Parts`.
 #[derive(FromPyObject)]
-struct Parts<'py> {
+struct GraphParts<'py> {
     inputs: Vec<(Any<'py>, Any<'py>)>,
     outputs: Vec<(Any<'py>, Any<'py>)>,
     initializers: Vec<(Any<'py>, Any<'py>)>,
@@ -94,7 +95,7 @@ impl<'a, 'py> Reader<'a, 'py> {
                 "subgraphs nest at most {MAX_NESTING} deep"
             )));
         }
-        let parts: Parts<'py> =
+        let parts: GraphParts<'py> =
             self.frontend.call_method1(intern!(self.py, "parts"), (source,))?.extract()?;
         let first_nested = self.body.graphs.len();
         let defined = parts.inputs.len() + parts.initializers.len() + parts.nodes.len();
@@ -137,7 +138,7 @@ impl<'a, 'py> Reader<'a, 'py> {
     }
 
     /// Defines a graph's inputs, and those of its initializers that no input overrides.
-    fn arguments(&mut self, parts: &Parts<'py>) -> PyResult<(Vec<Port>, Vec<StepId>)> {
+    fn arguments(&mut self, parts: &GraphParts<'py>) -> PyResult<(Vec<Port>, Vec<StepId>)> {
         let (mut inputs, mut initializers) = (Vec::new(), Vec::new());
         let first_input = self.body.values.len();
         for (key, declared) in &parts.inputs {
@@ -150,7 +151,7 @@ impl<'a, 'py> Reader<'a, 'py> {
             let key = Key::of(key.clone(), self.names)?;
             let tensor = match tensor.is_exact_instance_of::<PyTuple>() {
                 true => self.sparse(tensor)?,
-                false => Item::Weight(self.weight(tensor)?),
+                false => AttributeValue::Weight(self.weight(tensor)?),
             };
             let input = self.own(&key).and_then(|value| inputs.get_mut(value - first_input));
             if let Some(Port { default: default @ None, .. }) = input {
@@ -160,7 +161,7 @@ impl<'a, 'py> Reader<'a, 'py> {
             let (step, slot) = (self.body.steps.len(), self.body.slots.len());
             let label = key.label(self.py, self.names)?;
             let value = self.define(key, label, Some((step, 0)))?;
-            if let Item::Weight(weight) = tensor {
+            if let AttributeValue::Weight(weight) = tensor {
                 self.body.values[value].constant = Some(weight);
             }
             self.body.slots.push(Some(value));
@@ -173,7 +174,7 @@ impl<'a, 'py> Reader<'a, 'py> {
 
     /// Reads each node as it comes, while its objects are in the processor's cache. One that has a
     /// subgraph, or an input from elsewhere than before it, waits until all values are known.
-    fn nodes(&mut self, parts: &Parts<'py>) -> PyResult<Vec<StepId>> {
+    fn nodes(&mut self, parts: &GraphParts<'py>) -> PyResult<Vec<StepId>> {
         let (first, mut waiting) = (self.body.steps.len(), Vec::new());
         for (listed, source) in parts.listed.try_iter()?.zip(&parts.nodes) {
             let mut node = Node::default();
@@ -240,7 +241,7 @@ impl<'a, 'py> Reader<'a, 'py> {
         let (devices, mentioned): (Vec<Vec<u8>>, Vec<Any<'py>>) =
             self.frontend.call_method1("devices", source)?.extract()?;
         self.body.steps[step].devices =
-            devices.into_iter().map(|device| Item::Bytes(device.into())).collect();
+            devices.into_iter().map(|device| AttributeValue::Bytes(device.into())).collect();
         mentioned.iter().try_for_each(|name| self.mention(name).map(drop))
     }
 

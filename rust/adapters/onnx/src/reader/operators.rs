@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 
 use super::Reader;
-use crate::body::{Item, StepId, is_standard};
+use crate::body::{AttributeValue, StepId, is_standard};
 use crate::names::Name;
 use crate::refusal;
 
@@ -70,7 +70,8 @@ impl Reader<'_, '_> {
             | b"Unique" => trim(&mut step.outputs),
             b"Constant" if step.domain.is_empty() => {
                 if let [Some(value), ..] = slots[step.outputs.clone()]
-                    && let Some(&Item::Weight(weight)) = step.attribute(self.names, b"value")
+                    && let Some(&AttributeValue::Weight(weight)) =
+                        step.attribute(self.names, b"value")
                 {
                     self.body.values[value].constant = Some(weight);
                 }
@@ -84,11 +85,11 @@ impl Reader<'_, '_> {
     fn mention_gradient(&mut self, id: StepId) {
         for part in self.body.steps[id].attributes.iter().flat_map(|(_, item)| item.parts()) {
             match part {
-                Item::Bytes(name) => {
+                AttributeValue::Bytes(name) => {
                     let name = self.names.intern(String::from_utf8_lossy(name).as_bytes());
                     self.body.mentioned.insert(name);
                 }
-                Item::Spelled(text) if self.names.bytes(*text) == b"empty STRINGS" => {}
+                AttributeValue::Text(text) if self.names.bytes(*text) == b"empty STRINGS" => {}
                 _ => self.body.may_mention_any = true,
             }
         }

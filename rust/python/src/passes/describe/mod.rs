@@ -12,7 +12,7 @@ use pyo3::prelude::*;
 use structhash::passes::{Draft, Editor, Malformed, Part, Program, Traits};
 use structhash::{Field, Schema, SchemaId, Value};
 
-use super::layout::{Layout, Parts, items};
+use super::layout::{FewParts, Layout, items};
 use crate::allocator::require_room;
 use bindings::Bindings;
 
@@ -178,7 +178,7 @@ impl Describer<'_, '_> {
         Ok(())
     }
 
-    fn items(&self, tuple: Part) -> Result<Parts> {
-        items(self.editor, tuple).map(Parts::from).ok_or(NOT_A_TUPLE)
+    fn items(&self, tuple: Part) -> Result<FewParts> {
+        items(self.editor, tuple).map(FewParts::from).ok_or(NOT_A_TUPLE)
     }
 }

@@ -5,7 +5,7 @@ use structhash::passes::{Effects, Part, Summary, Traits};
 
 use super::{Describer, NOT_A_TUPLE, Refusal, Result};
 use crate::allocator::require_room;
-use crate::passes::layout::{Parts, items};
+use crate::passes::layout::{FewParts, items};
 
 const NOT_A_VALUE: Refusal = Refusal::Type("has an operand, result or argument that is no Value");
 const NOT_A_REGION: Refusal = Refusal::Type("holds something that is no Region of Blocks");
@@ -21,7 +21,7 @@ impl Describer<'_, '_> {
                 return self
                     .add_operation(self.editor.children(node).last().map_or(node, |&last| last));
             }
-            let definitions = if region == 0 { Parts::from(&[node]) } else { self.items(node)? };
+            let definitions = if region == 0 { FewParts::from(&[node]) } else { self.items(node)? };
             return definitions.into_iter().try_for_each(|node| self.add_definition(node));
         };
         let first_block = self.nodes.blocks.len() as u32;

@@ -1,7 +1,8 @@
-//! Recognises a type or a head that is made just like an earlier one, so that it is read only once.
+//! Interns xDSL's types and operation heads, so that each distinct one is read only once.
 //!
-//! xDSL makes each attribute anew for each use, and spelling one out costs far less than reading it.
-//! Two with one spelling read alike. The reverse need not hold.
+//! xDSL makes each attribute anew for each use, and encoding one as a key of words costs far less
+//! than reading it. Attributes with one key read alike, but those that read alike may have two
+//! keys.
 
 use hashbrown::HashMap;
 use host::scalars;
@@ -12,7 +13,8 @@ use structhash::Leaf;
 use super::classes::{Classes, Form};
 use super::{Any, load};
 
-/// What takes more words is read each time. This also bounds the recursion.
+/// An attribute whose key would have more words than this is not interned. That also bounds the
+/// recursion.
 const LONGEST: usize = 96;
 
 /// The low byte of a word, above which a count may follow. They are odd, unlike any address.
@@ -29,25 +31,25 @@ enum Mark {
     Table = 17,
 }
 
-pub struct Twins<'py> {
+pub struct Interner<'py> {
     classes: &'static Classes,
     words: Vec<u64>,
     types: HashMap<Vec<u64>, Any<'py>>,
-    /// Each with the operation that keeps the addresses in its spelling in use.
+    /// The number of each head, with an operation that keeps the addresses in its key in use.
     heads: HashMap<Vec<u64>, (usize, Any<'py>)>,
 }
 
-impl<'py> Twins<'py> {
+impl<'py> Interner<'py> {
     pub fn new(classes: &'static Classes) -> Self {
         let (words, types, heads) = Default::default();
         Self { classes, words, types, heads }
     }
 
-    /// The first type that was spelled like this one.
+    /// The first type that had the same key as this one.
     #[inline]
-    pub fn first_like(&mut self, given: Any<'py>) -> PyResult<Any<'py>> {
+    pub fn intern_type(&mut self, given: Any<'py>) -> PyResult<Any<'py>> {
         self.words.clear();
-        if !self.spell(&given)? {
+        if !self.encode(&given)? {
             return Ok(given);
         }
         Ok(self.types.entry_ref(&self.words[..]).or_insert(given).clone())
@@ -63,7 +65,7 @@ impl<'py> Twins<'py> {
             host::read_ahead(table.as_ptr());
             self.mark(Mark::Table, table.len());
             for (key, value) in (!table.is_empty()).then_some(table).into_iter().flatten() {
-                if !(self.scalar(&key) && self.spell(&value)?) {
+                if !(self.scalar(&key) && self.encode(&value)?) {
                     return Ok(None);
                 }
             }
@@ -79,8 +81,8 @@ impl<'py> Twins<'py> {
         self.words.push(mark as u64 | (count as u64) << 8);
     }
 
-    /// Returns whether it has a spelling.
-    fn spell(&mut self, value: &Any<'py>) -> PyResult<bool> {
+    /// Appends a value's key to `words`. Returns false if it cannot have one.
+    fn encode(&mut self, value: &Any<'py>) -> PyResult<bool> {
         let Some(reading) = self.classes.known_reading(value) else { return Ok(false) };
         if self.words.len() >= LONGEST {
             return Ok(false);
@@ -94,7 +96,7 @@ impl<'py> Twins<'py> {
                 host::read_ahead(items.as_ptr());
                 self.mark(Mark::Tuple, items.len());
                 for item in items {
-                    if !self.spell(item)? {
+                    if !self.encode(item)? {
                         return Ok(false);
                     }
                 }
@@ -104,7 +106,7 @@ impl<'py> Twins<'py> {
                 host::read_ahead(members.as_ptr());
                 self.mark(Mark::Set, members.len());
                 for member in (!members.is_empty()).then_some(members).into_iter().flatten() {
-                    if !self.spell(&member)? {
+                    if !self.encode(&member)? {
                         return Ok(false);
                     }
                 }
@@ -112,7 +114,7 @@ impl<'py> Twins<'py> {
             Form::Wrapper | Form::Integer | Form::Record(_) | Form::Dense => {
                 self.words.push(value.get_type_ptr().addr() as u64);
                 for field in &reading.fields {
-                    if !self.spell(&load(value, field.bind(value.py()))?)? {
+                    if !self.encode(&load(value, field.bind(value.py()))?)? {
                         return Ok(false);
                     }
                 }

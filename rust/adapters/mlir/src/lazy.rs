@@ -13,17 +13,18 @@ use structhash::{Arena, Identity, Importer, Opened, Peeked, SchemaId, Source, Te
 use super::frontend::{Failed, Result};
 use super::vocabulary::Layout;
 
-/// `W` is the work that cannot be done at once.
-// A full word of tag keeps the many moves of a part aligned.
+/// A term that is either built, or waits for the importer. `W` is the work that cannot be done at
+/// once.
+// These are moved often, and a full word of tag keeps those moves aligned.
 #[repr(u64)]
-pub enum Part<W> {
+pub enum LazyTerm<W> {
     Ready(Owned),
     Later(Rc<Later<W>>),
 }
 
 pub enum Later<W> {
     Work(W),
-    Node { schema: SchemaId, children: Vec<Part<W>>, who: Who },
+    Node { schema: SchemaId, children: Vec<LazyTerm<W>>, who: Who },
 }
 
 /// Which variable a node is, and the user's object that it stands for.
@@ -43,7 +44,7 @@ impl Who {
     }
 }
 
-impl<W> Clone for Part<W> {
+impl<W> Clone for LazyTerm<W> {
     #[inline(always)]
     fn clone(&self) -> Self {
         match self {
@@ -56,7 +57,7 @@ impl<W> Clone for Part<W> {
     }
 }
 
-impl<W> Part<W> {
+impl<W> LazyTerm<W> {
     pub fn work(work: W) -> Self {
         Self::Later(Rc::new(Later::Work(work)))
     }
@@ -71,7 +72,7 @@ impl<W> Part<W> {
         Self::node(py, schema, Who::NEW, items.iter())
     }
 
-    /// Like [`Part::collection`], without counting references to many items twice.
+    /// Like [`LazyTerm::collection`], without counting references to many items twice.
     pub fn tuple_of(py: Python<'_>, children: Vec<Self>) -> Result<Self> {
         let (schema, who) = (SchemaId::TUPLE, Who::NEW);
         if children.iter().any(|child| child.ready().is_none()) {
@@ -122,13 +123,17 @@ pub trait Worker {
     }
 
     /// Like [`Source::open`].
-    fn work(&mut self, work: &Self::Work, children: &mut Vec<Part<Self::Work>>) -> Result<Opened>;
+    fn work(
+        &mut self,
+        work: &Self::Work,
+        children: &mut Vec<LazyTerm<Self::Work>>,
+    ) -> Result<Opened>;
 }
 
-/// Builds parts, remembering the variables among them for as long as it lives.
+/// Builds lazy terms, remembering the variables among them for as long as it lives.
 pub struct Finisher<'py, W> {
     py: Python<'py>,
-    importer: Importer<Part<W>>,
+    importer: Importer<LazyTerm<W>>,
 }
 
 impl<'py, W> Finisher<'py, W> {
@@ -137,11 +142,15 @@ impl<'py, W> Finisher<'py, W> {
     }
 
     #[inline]
-    pub fn finish(&mut self, worker: &mut impl Worker<Work = W>, part: Part<W>) -> Result<Owned> {
+    pub fn finish(
+        &mut self,
+        worker: &mut impl Worker<Work = W>,
+        part: LazyTerm<W>,
+    ) -> Result<Owned> {
         match part {
-            Part::Ready(term) => Ok(term),
+            LazyTerm::Ready(term) => Ok(term),
             later => {
-                let term = self.importer.import(&mut Parts { py: self.py, worker }, later);
+                let term = self.importer.import(&mut LazySource { py: self.py, worker }, later);
                 term.map(Owned::new).map_err(|failure| failure.error)
             }
         }
@@ -150,7 +159,7 @@ impl<'py, W> Finisher<'py, W> {
 
 impl<W> Drop for Finisher<'_, W> {
     fn drop(&mut self) {
-        self.importer.clear(&mut Parts { py: self.py, worker: &mut Idle(PhantomData) });
+        self.importer.clear(&mut LazySource { py: self.py, worker: &mut Idle(PhantomData) });
     }
 }
 
@@ -160,18 +169,18 @@ struct Idle<W>(PhantomData<W>);
 impl<W> Worker for Idle<W> {
     type Work = W;
 
-    fn work(&mut self, _: &W, _: &mut Vec<Part<W>>) -> Result<Opened> {
+    fn work(&mut self, _: &W, _: &mut Vec<LazyTerm<W>>) -> Result<Opened> {
         unreachable!("nothing is opened")
     }
 }
 
-struct Parts<'a, 'py, T> {
+struct LazySource<'a, 'py, T> {
     py: Python<'py>,
     worker: &'a mut T,
 }
 
-impl<T: Worker> Source for Parts<'_, '_, T> {
-    type Item = Part<T::Work>;
+impl<T: Worker> Source for LazySource<'_, '_, T> {
+    type Item = LazyTerm<T::Work>;
     type Plan = Rc<Later<T::Work>>;
     type Error = Failed;
 
@@ -183,10 +192,10 @@ impl<T: Worker> Source for Parts<'_, '_, T> {
     #[inline]
     fn peek(&mut self, part: &Self::Item) -> Result<Peeked<Self::Plan>> {
         let later = match part {
-            Part::Ready(term) => {
+            LazyTerm::Ready(term) => {
                 return Ok(Peeked::Built(Owned::retain(self.py, term).into_term()));
             }
-            Part::Later(later) => later,
+            LazyTerm::Later(later) => later,
         };
         let variable = if let Later::Work(work) = &**later { T::variable(work) } else { None };
         // One reference is its parent's, and one is the item's. With no other, it is not shared.
@@ -210,7 +219,7 @@ impl<T: Worker> Source for Parts<'_, '_, T> {
     }
 
     fn built(&mut self, part: &Self::Item, _: SchemaId, node: &Term) {
-        let Part::Later(later) = part else { return };
+        let LazyTerm::Later(later) = part else { return };
         let who = match &**later {
             Later::Work(work) => T::variable(work).map(|(_, who)| who),
             Later::Node { who, .. } => Some(who),

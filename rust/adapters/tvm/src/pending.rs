@@ -1,7 +1,7 @@
 //! What a read has still to look at: a TVM value in its region, or something that it adds.
 
 use super::abi::Any;
-use super::plan::{Kind, Plan, Region};
+use super::plan::{Kind, RecordPlan, Region};
 
 /// Type indices for the items that are not TVM's values. These hold an object's address.
 pub const FREE: i32 = -1;
@@ -15,12 +15,12 @@ pub const UNREAD: i32 = -8;
 
 /// A value and its region. It is two whole words, so that it stays in registers.
 #[derive(Clone, Copy)]
-pub struct Item {
+pub struct PendingValue {
     head: u64,
     pub bits: u64,
 }
 
-impl Item {
+impl PendingValue {
     #[inline(always)]
     pub fn new(value: Any, region: Region) -> Self {
         let head = u64::from(value.index as u32) | u64::from(value.small_len as u8) << 32;
@@ -55,7 +55,7 @@ impl Item {
 
     /// The plan and the region for an object's fields, given its type's plan.
     #[inline(always)]
-    pub fn inside(self, mut plan: &'static Plan) -> (&'static Plan, Region) {
+    pub fn inside(self, mut plan: &'static RecordPlan) -> (&'static RecordPlan, Region) {
         if let Some((index, variant)) = plan.variant
             // SAFETY: the plan is that of the object's type.
             && unsafe { plan.slots[0].read(self.value()) }.is_some_and(|first| first.index == index)
