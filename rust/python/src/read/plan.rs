@@ -53,8 +53,9 @@ struct Plans {
     refused: HashMap<usize, Object>,
     /// By the address of what a [`Plan::Chosen`] gave, which the entry keeps in use.
     chosen: HashMap<usize, (&'static Plan, Object)>,
-    /// The types whose instances a snapshot has read as tensors, which do not name the type.
-    dissolved: HashMap<usize, Object>,
+    /// The types whose instances a snapshot has read as tensors, since a tensor does not
+    /// record the type that it came from.
+    kept_as_tensors: HashMap<usize, Object>,
 }
 
 static PLANS: Global<Plans> = Global::new();
@@ -67,7 +68,7 @@ static RECENT: GilCell<[Cell<RecentPlan>; 256]> = GilCell::new([const { Cell::ne
 /// Tells [`has_snapshots`] that an instance of `class` is kept as a tensor.
 pub fn note_kept_as_tensor(class: &Bound<'_, PyType>) {
     PLANS.with(class.py(), |plans| {
-        plans.dissolved.entry(class.as_ptr().addr()).or_insert_with(|| class.into());
+        plans.kept_as_tensors.entry(class.as_ptr().addr()).or_insert_with(|| class.into());
     });
 }
 
@@ -93,11 +94,15 @@ pub fn has_snapshots(owner: &Bound<'_, PyType>) -> bool {
         ffi::PyType_IsSubtype(planned.as_ptr().cast(), owner.as_type_ptr()) != 0
     };
     let token = owner.as_ptr().addr() as u64;
-    let (is_dissolved, is_planned) = PLANS.with(owner.py(), |Plans { all, dissolved, .. }| {
-        (dissolved.values().any(is_affected), all.values().any(|(_, planned)| is_affected(planned)))
-    });
+    let (is_tensor, is_planned) =
+        PLANS.with(owner.py(), |Plans { all, kept_as_tensors, .. }| {
+            (
+                kept_as_tensors.values().any(is_affected),
+                all.values().any(|(_, planned)| is_affected(planned)),
+            )
+        });
     host::with_arena(owner.py(), |arena| {
-        is_dissolved && arena.usage().tensors > 0
+        is_tensor && arena.usage().tensors > 0
             || is_planned && arena.holds_any(|schema| schema.lineage.contains(&token))
     })
 }

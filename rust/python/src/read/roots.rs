@@ -1,11 +1,9 @@
-//! Hands the objects that adapters have claimed to those adapters.
+//! What the adapters keep from one root of a call to the next.
 
-use host::{Purpose, ReadError, Root, RootReader};
+use host::{Claim, Purpose, RootReader};
 use pyo3::prelude::*;
 use smallvec::SmallVec;
-use structhash::Term;
 
-use super::plan::AdapterPlan;
 use crate::adapters::ADAPTERS;
 
 /// The readers of the adapters that one call has met.
@@ -43,16 +41,21 @@ impl<'py> AdapterReaders<'py> {
         if host::take_interrupt(py) { host::handle_interrupt(py) } else { Ok(()) }
     }
 
-    /// Sets [`Root::may_have_changed`] and reads the root.
-    pub fn read(&mut self, plan: &AdapterPlan, root: Root<'_, 'py>) -> Result<Term, ReadError> {
-        let known = self.readers.iter().position(|(adapter, _)| *adapter == plan.adapter);
+    /// Must be called before each root. Returns [`host::Root::may_have_changed`].
+    pub fn begin_root(&mut self, claim: Claim, purpose: Purpose) -> bool {
+        self.keeps_pointers |= claim.keeps_pointers;
+        // A node's ignored fields may hold anything, and asking what they are runs code.
+        self.has_run_code |= !claim.keeps_pointers || purpose == Purpose::Node;
+        self.has_run_code
+    }
+
+    /// The reader of the adapter at this place in [`ADAPTERS`].
+    pub fn get(&mut self, py: Python<'py>, adapter: usize) -> &mut RootReader<'py> {
+        let known = self.readers.iter().position(|(other, _)| *other == adapter);
         let index = known.unwrap_or_else(|| {
-            self.readers.push((plan.adapter, ADAPTERS[plan.adapter].reader(root.object.py())));
+            self.readers.push((adapter, ADAPTERS[adapter].reader(py)));
             self.readers.len() - 1
         });
-        self.keeps_pointers |= plan.claim.keeps_pointers;
-        // A node's ignored fields may hold anything, and asking what they are runs code.
-        self.has_run_code |= !plan.claim.keeps_pointers || root.purpose == Purpose::Node;
-        (self.readers[index].1)(&Root { may_have_changed: self.has_run_code, ..root })
+        &mut self.readers[index].1
     }
 }

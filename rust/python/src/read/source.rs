@@ -122,12 +122,12 @@ impl<'py> Objects<'py> {
             needs_content: self.needs_content,
             is_whole_value: item.object.address() == self.root,
             is_closed: self.is_closed,
-            may_have_changed: true,
+            may_have_changed: self.adapters.begin_root(plan.claim, self.purpose),
         };
-        self.adapters.read(plan, root)
+        self.adapters.get(self.py, plan.adapter)(&root)
     }
 
-    /// The term for a small scalar or a node, if it can be had with no further ado.
+    /// The term for a small scalar, a node or the empty tuple, none of which needs the importer.
     #[inline(always)]
     pub fn quick_term(&self, object: Borrowed<'_, 'py, PyAny>) -> Option<Term> {
         self.quick_term_or_plan(object).ok()
