@@ -1,192 +1,118 @@
-"""MLIR's own objects, reading included, against what xDSL and MLIR's bindings offer."""
+"""MLIR's own objects, reading included, against what xDSL, MLIR's bindings and JAX offer."""
 
-import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import importlib
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import structhash as sh
-from harness import Call, Case, Row, Times, race
+from harness import Call, Case, Row, check, check_hash, firsts, hardest, race
+from mlir_programs import near_miss, operations, parse, program, programs, ssa_function, text
 
-FUNCTIONS = 1_000
-DISTINCT = 250
-REPEATS = 7
-TENSOR = "tensor<4x8xf32>"
+EQUIVALENCE = "`is_structurally_equivalent`"
 
 
-def cases(quick: bool) -> Iterator[Case]:
-    for kind, label in (("i32", "scalars"), (TENSOR, "tensors")):
-        for size in (1_000,) if quick else (1_000, 10_000):
-            yield Case(
-                f"xDSL module on {label}, {size:,} operations", partial(xdsl_rows, kind, size)
-            )
-    for size in (5, 50):
-        name = f"{FUNCTIONS:,} functions of {size} operations"
-        for package in ("IREE", "jaxlib"):
-            yield Case(f"{package}, {name}", partial(bindings_rows, package, size, False))
-        # A pairwise comparison stops at the first difference, so it matters where that is.
-        yield Case(f"IREE, {name} that start alike", partial(bindings_rows, "IREE", size, True))
-    for package in ("xDSL", "IREE", "jaxlib"):
-        yield Case(f"Growth on {package}", partial(growth_rows, package, 20 if quick else 200))
+def iree_flags() -> Any:
+    """Those that ask MLIR what `structural_equal` answers by default."""
+    from iree.compiler.ir import OperationEquivalenceFlags as Flags
+
+    return Flags.IGNORE_LOCATIONS | Flags.IGNORE_COMMUTATIVITY
 
 
-def function(name: str, kind: str, size: int, seed: int, shared: int = 0) -> str:
-    """A chain of arithmetic, a fifth of it constants. The seed decides all after a shared start."""
-    rng, first_own = random.Random(0), max(2, shared)
-    literal, suffix = ("dense<{}.0>", "f") if kind == TENSOR else ("{}", "i")
-    lines = [f"func.func @{name}(%v0: {kind}, %v1: {kind}) -> {kind} {{"]
-    for index in range(2, size):
-        if index == first_own:
-            rng.seed(seed)
-        if index == first_own or rng.random() < 0.2:
-            number = seed if index == first_own else rng.randrange(50)
-            lines.append(f"%v{index} = arith.constant {literal.format(number)} : {kind}")
-        else:
-            opcode = rng.choice(["add", "mul", "sub"]) + suffix
-            lines.append(
-                f"%v{index} = arith.{opcode} %v{rng.randrange(index)}, %v{index - 1} : {kind}"
-            )
-    return "\n".join([*lines, f"return %v{size - 1} : {kind}", "}\n"])
+def ssa_nodes(size: int) -> Iterator[Row]:
+    steps, flags = program(size), iree_flags()
+    a, b, miss = map(ssa_function, (steps, steps, near_miss(steps)))
+    module = parse("IREE", text(steps, steps, near_miss(steps)))
+    x, y, z = nameless(module)
+    equal = x.is_structurally_equivalent
+    check(not sh.structural_equal(a, miss) and not equal(z, flags), "a near miss is equal")
+    ours, theirs = Call(partial(sh.structural_equal, a, b)), Call(partial(equal, y, flags))
+    yield race("equality", ours, f"MLIR's {EQUIVALENCE}", theirs, expect=True, target=2)
 
 
-def xdsl_module(text: str) -> Any:
-    from xdsl.context import Context
-    from xdsl.dialects import arith, builtin, func
-    from xdsl.parser import Parser
-
-    context = Context(allow_unregistered=True)
-    for dialect in (arith.Arith, builtin.Builtin, func.Func):
-        context.load_dialect(dialect)
-    return Parser(context, text).parse_module()
-
-
-def xdsl_rows(kind: str, size: int) -> Iterator[Row]:
-    a, b = (xdsl_module(function("f", kind, size, 0)) for _ in "ab")
-    ours, theirs = (
-        Call(lambda: sh.structural_equal(a, b)),
-        Call(lambda: a.is_structurally_equivalent(b)),
-    )
-    yield Row("equality", "is_structurally_equivalent", race(ours, theirs, REPEATS, True), 3)
+def xdsl_modules(size: int) -> Iterator[Row]:
+    steps = program(size)
+    a, b, miss = (parse("xDSL", text(one)) for one in (steps, steps, near_miss(steps)))
+    equals = partial(sh.structural_equal, a), a.is_structurally_equivalent
+    check(not any(equal(miss) for equal in equals), "a near miss is equal")
+    ours, theirs = (Call(partial(equal, b)) for equal in equals)
+    headline = "Equality of xDSL modules"
+    yield race("equality", ours, "xDSL", theirs, expect=True, target=3, headline=headline)
 
 
-def bindings_rows(package: str, size: int, start_alike: bool) -> Iterator[Row]:
+def nameless(module: Any) -> list[Any]:
     """The peers cannot leave out a name, so all names are made the same for them, off the clock."""
-    ir, context = load(package)
-    shared = size // 2 if start_alike else 0
-    texts = (function(f"f{i}", TENSOR, size, i % DISTINCT, shared) for i in range(FUNCTIONS))
-    text = "".join(texts)
-    modules = [ir.Module.parse(text, context) for _ in "ab"]
-    named, nameless = ([view.operation for view in module.body.operations] for module in modules)
-    for operation in nameless:
-        operation.attributes["sym_name"] = ir.StringAttr.get("f", context)
+    functions = operations(module)
+    for function in functions:
+        function.attributes["sym_name"] = functions[0].attributes["sym_name"]
+    return functions
 
-    peers: dict[str, Callable[[], list[int]]] = {"print and hash": partial(by_text, nameless)}
+
+def by_text(functions: list[Any]) -> list[int]:
+    # Without these flags each print verifies and numbers the whole module.
+    return firsts(one.get_asm(use_local_scope=True, assume_verified=True) for one in functions)
+
+
+def pairwise(functions: list[Any]) -> list[int]:
+    kept: dict[int, Any] = {}
+    found, flags = [], iree_flags()
+    for index, one in enumerate(functions):
+        equal = (at for at, other in kept.items() if one.is_structurally_equivalent(other, flags))
+        found.append(next(equal, index))
+        kept.setdefault(found[-1], one)
+    return found
+
+
+def functions(package: str, target: float, count: int) -> Iterator[Row]:
+    listed = programs(count, 30)
+    modules = [parse(package, text(*listed)) for _ in range(2)]
+    ours = Call(partial(sh.dedup, operations(modules[0]), ignore={"name"}))
+    peers = {"printing and hashing": by_text}
     if package == "IREE":
-        flags = ir.OperationEquivalenceFlags
-        exact = flags.IGNORE_LOCATIONS | flags.IGNORE_COMMUTATIVITY
-        peers["pairwise is_structurally_equivalent"] = partial(pairwise, nameless, exact)
-    ours = Call(lambda: sh.dedup(named, ignore={"name"}))
-    expected = [index % DISTINCT for index in range(FUNCTIONS)]
-    races = {
-        peer: race(ours, Call(run), 3 if package == "jaxlib" else REPEATS, expected)
+        peers[f"pairwise {EQUIVALENCE}"] = pairwise
+    options: dict[str, Any] = {"expect": firsts(map(tuple, listed)), "target": target}
+    options["headline"], theirs = f"Dedup of {package}'s functions", nameless(modules[1])
+    yield hardest(
+        race("dedup", ours, peer, Call(partial(run, theirs)), **options)
         for peer, run in peers.items()
-    }
-    fastest = min(races, key=lambda peer: races[peer].theirs)
-    yield Row("dedup", fastest, races[fastest], 2)
-
-
-def calls(callees: Iterable[int | None]) -> str:
-    """A function for each callee's number. With `None`, it calls nothing."""
-    return "".join(
-        f"func.func @f{number}() {{\n"
-        + ("" if callee is None else f"func.call @f{callee}() : () -> ()\n")
-        + "return\n}\n"
-        for number, callee in enumerate(callees)
     )
 
 
-def pairs(count: int) -> str:
-    return calls(number - 1 if number % 2 else None for number in range(count))
+def jax_module(layers: int) -> Iterator[Row]:
+    from jax._src import cache_key, compiler, xla_bridge
+    from jaxlib import xla_client
+
+    jax = importlib.import_module("jax")  # Parts of it have no types.
+    jax.config.update("jax_platforms", "cpu")
+
+    def lowered(scale: float) -> Any:
+        def transformer(weights: Any, x: Any) -> Any:
+            for query, key, value, up, down in weights:
+                normal = jax.nn.standardize(x)
+                x += jax.nn.softmax(normal @ query @ (normal @ key).T * scale) @ (normal @ value)
+                x += jax.nn.gelu(jax.nn.standardize(x) @ up) @ down
+            return x
+
+        matrix = jax.ShapeDtypeStruct((64, 64), "float32")
+        return jax.jit(transformer).lower([[matrix] * 5] * layers, matrix).compiler_ir()
+
+    their_key = partial(
+        cache_key.get,
+        devices=xla_client.DeviceList(tuple(jax.devices())),
+        compile_options=compiler.get_compile_options(num_replicas=1, num_partitions=1),
+        backend=xla_bridge.get_backend(),
+    )
+    modules = [lowered(scale) for scale in (0.125, 0.125, 0.25)]
+    for key_of in sh.fingerprint, their_key:
+        check_hash(key_of, *modules)
+    ours, theirs = (Call(partial(key_of, modules[0])) for key_of in (sh.fingerprint, their_key))
+    yield race("fingerprint", ours, "JAX's cache key", theirs, target=1)
 
 
-def chain(count: int) -> str:
-    return calls([None, *range(count - 1)])
-
-
-def attributes(count: int) -> str:
-    return f'"x.op"() {{{", ".join(f"a{at} = {at}" for at in range(count))}}} : () -> ()'
-
-
-def nest(depth: int) -> str:
-    level = '"x.op"() ({\n"x.use"() {callee = @f0} : () -> ()\n'
-    return calls([None]) + depth * level + depth * "}) : () -> ()\n"
-
-
-def key_by_key(operations: list[Any]) -> object:
-    return sh.DedupSet(iter(operations))
-
-
-def growth_rows(package: str, size: int) -> Iterator[Row]:
-    """The time for one item, against the same at a tenth of the size."""
-    works: list[tuple[str, Callable[[int], str], int, Callable[[list[Any]], object]]] = [
-        ("`dedup` of functions with calls", pairs, size, sh.dedup),
-        ("`DedupSet` of them, at once", pairs, size, sh.DedupSet),
-        ("`DedupSet` of them, key by key", pairs, size, key_by_key),
-        ("`dedup` of a chain of calls", chain, size, sh.dedup),
-        ("the same, with `map_free_vars`", chain, size, partial(sh.dedup, map_free_vars=True)),
-        ("attributes of one operation", attributes, size, sh.dedup),
-        # xDSL's parser recurses.
-        ("nested regions that use a symbol", nest, size // 20, sh.dedup),
-    ]
-    for work, text, count, run in works:
-        modules, sides = [], []
-        for items in (10 * count, count):
-            if package == "xDSL":
-                modules.append(xdsl_module(text(items)))
-                operations = list(modules[-1].ops)
-            else:
-                ir, context = load(package)
-                context.allow_unregistered_dialects = True
-                modules.append(ir.Module.parse(text(items), context))
-                operations = [view.operation for view in modules[-1].body.operations]
-            sides.append(Call(partial(run, operations)))
-        large, small = race(sides[0], sides[1], 2)
-        times = Times(large / (10 * count), small / count)
-        yield Row(f"{work}, each of {10 * count:,}", f"itself on {count:,}", times, "near 1x")
-
-
-def load(package: str) -> tuple[Any, Any]:
-    """A package's `ir` module, and a context with its dialects."""
-    if package == "IREE":
-        from iree.compiler import ir
-
-        return ir, ir.Context()
-    from jaxlib.mlir import ir
-    from jaxlib.mlir._mlir_libs import _jax_mlir_ext
-
-    context, registry = ir.Context(), ir.DialectRegistry()
-    _jax_mlir_ext.register_dialects(registry)
-    context.append_dialect_registry(registry)
-    context.load_all_available_dialects()
-    return ir, context
-
-
-def by_text(functions: Sequence[Any]) -> list[int]:
-    first: dict[str, int] = {}
-    # Without these flags each print verifies and numbers the whole module.
-    texts = (one.get_asm(use_local_scope=True, assume_verified=True) for one in functions)
-    return [first.setdefault(text, index) for index, text in enumerate(texts)]
-
-
-def pairwise(functions: Sequence[Any], flags: int) -> list[int]:
-    kept: list[tuple[int, Any]] = []
-    firsts = []
-    for index, one in enumerate(functions):
-        for first, other in kept:
-            if one.is_structurally_equivalent(other, flags):
-                firsts.append(first)
-                break
-        else:
-            kept.append((index, one))
-            firsts.append(index)
-    return firsts
+CASES = [
+    Case("MLIR as `ir.ssa` nodes, {:,} operations", ssa_nodes, 10_000),
+    Case("MLIR in xDSL, {:,} operations", xdsl_modules, 5_000),
+    Case("MLIR in IREE, {:,} functions", partial(functions, "IREE", 2), 1_000),
+    Case("MLIR in jaxlib, {:,} functions", partial(functions, "jaxlib", 1), 1_000),
+    Case("MLIR from JAX, a transformer of {} layers", jax_module, 24),
+]

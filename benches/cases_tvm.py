@@ -1,106 +1,83 @@
 """Live TVM objects, reading included, against TVM's own functions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import structhash as sh
-import tvm
 import tvm_ffi
 import tvm_programs as programs
-from harness import Call, Case, Row, Times, check, race, timed
-from structhash.adapters import tvm as ours
+from harness import Call, Case, Row, check, check_hash, firsts, in_new_process, race, timed
+from structhash.adapters import tvm as drop_in
 
-BATCH_SECONDS = 0.002  # Shorter calls are timed several at once.
-
-
-def cases(quick: bool) -> Iterator[Case]:
-    yield Case("TVM expression", expression_rows)
-    for name in ("Relax with dynamic shapes", "TIR, scheduled"):
-        yield Case(f"TVM {name}", partial(built_rows, programs.SMALL[name]))
-    if not quick:
-        yield Case("TVM MiniLM", minilm_rows)
-    count = 200 if quick else 2000
-    yield Case(
-        f"TVM in maps, {count:,} functions with different weights", partial(dedup_rows, count)
-    )
+SIDES = (drop_in, tvm_ffi)
+HEADLINE = "Drop-in hash and equality of TVM's objects"
 
 
-def race_calls(our: Callable[..., object], their: Callable[..., object], *given: object) -> Times:
-    count = max(1, int(BATCH_SECONDS / min(timed(their, *given)[0] for _ in range(3))))
-
-    def repeat(function: Callable[..., object]) -> None:
-        for _ in range(count):
-            function(*given)
-
-    return race(Call(partial(repeat, our)), Call(partial(repeat, their)), 15).per(count)
-
-
-def hash_row(work: str, value: Any, module: Any = ours, target: float | str = 2) -> Row:
-    times = race_calls(module.structural_hash, tvm_ffi.structural_hash, value, False, True)
-    return Row(work, "TVM", times, target)
+def hash_row(work: str, *values: Any, skip: bool, **options: Any) -> Row:
+    """The values are one to hash, a copy of it and a near miss."""
+    hashes = [partial(side.structural_hash, skip_tensor_content=skip) for side in SIDES]
+    for hash_of in hashes:
+        check_hash(hash_of, *values)
+    ours, theirs = (Call(partial(hash_of, values[0])) for hash_of in hashes)
+    return race(work, ours, "TVM", theirs, **options)
 
 
-def equality_row(work: str, a: Any, b: Any, verdict: bool = True, module: Any = ours) -> Row:
-    functions = module.structural_equal, tvm_ffi.structural_equal
-    check(all(equal(a, b, False, True) is verdict for equal in functions), "the verdict")
-    return Row(work, "TVM", race_calls(*functions, a, b, False, True), 2)
+def drop_in_rows(value: Any, copy: Any, miss: Any, skip: bool = False) -> Iterator[Row]:
+    yield hash_row("hash", value, copy, miss, skip=skip, target=2, headline=HEADLINE)
+    equals = [partial(side.structural_equal, value, skip_tensor_content=skip) for side in SIDES]
+    check(not any(equal(miss) for equal in equals), "a near miss is equal")
+    ours, theirs = (Call(partial(equal, copy)) for equal in equals)
+    yield race("equality", ours, "TVM", theirs, expect=True, target=2, headline=HEADLINE)
 
 
-def built_rows(build: Callable[[], Any]) -> Iterator[Row]:
-    a, b = build(), build()
-    yield hash_row("hash", a)
-    yield equality_row("equality", a, b)
+def relax() -> Iterator[Row]:
+    text = programs.ATTENTION
+    return drop_in_rows(*map(programs.parse, (text, text, text.replace("R.log", "R.exp"))))
 
 
-def expression_rows() -> Iterator[Row]:
-    x = tvm.ir.Var("x", "int32")
-    return built_rows(lambda: x + 1)
+def tir() -> Iterator[Row]:
+    yield from drop_in_rows(*(programs.scheduled(for_gpu) for for_gpu in (False, False, True)))
+    yield in_new_process(first_call, start="spawn")
 
 
-def minilm_rows() -> Iterator[Row]:
-    imported = a, b = programs.minilm(), programs.minilm()
-    yield hash_row("hash", a)
-    yield equality_row("equality", a, b)
-    times = race_calls(ours.structural_hash, tvm_ffi.structural_hash, a)
-    yield Row("hash with content", "TVM", times, 10)
-    times = race_calls(ours.structural_equal, tvm_ffi.structural_equal, a, b)
-    yield Row("equality with content", "TVM", times)
-
-    a, b = map(programs.legalized, imported)
-    yield hash_row("legalized, hash", a)
-    yield hash_row("legalized, top-level hash", a, sh, "")
-    yield equality_row("legalized, equality", a, b)
-    yield equality_row("legalized, top-level equality", a, b, module=sh)
-    yield equality_row("a pair that differs at once", imported[0], a, False)
-    ends = tvm_ffi.Array([a, 0]), tvm_ffi.Array([b, 1])
-    yield equality_row("a pair that differs last", *ends, False)
+def first_call() -> Row:
+    """A process has only one first call, so each side is timed once."""
+    value, copy = programs.scheduled(), programs.scheduled()
+    theirs, their_verdict = timed(tvm_ffi.structural_equal, value, copy)
+    ours, our_verdict = timed(drop_in.structural_equal, value, copy)
+    check(our_verdict and their_verdict, "a copy differs")
+    return Row("a process's first equality", ours, "TVM", theirs, 0.05)
 
 
-def dedup_rows(count: int) -> Iterator[Row]:
-    weights = np.random.default_rng(0).random((count, 256), np.float32)
-    functions = [programs.adding(row) for row in weights]
+def minilm() -> Iterator[Row]:
+    a, b = programs.minilm(), programs.minilm()
+    values = programs.legalized(a), programs.legalized(b), a
+    yield from drop_in_rows(*values, skip=True)
+    yield hash_row("hash with tensor content", *values, skip=False, target=10)
 
-    def by_keys(key: Callable[[Any], object]) -> int:
-        names: dict[object, int] = {}
-        return len({names.setdefault(key(f), index) for index, f in enumerate(functions)})
 
-    def by_map() -> int:
-        names: sh.DedupMap[Any, int] = sh.DedupMap()
-        return len({names.setdefault(f, index) for index, f in enumerate(functions)})
+def maps(count: int) -> Iterator[Row]:
+    weights = np.random.default_rng(0).random((count - count // 4, 256), np.float32)
+    expected = [index % len(weights) for index in range(count)]
+    functions = [programs.adding(weights[index]) for index in expected]
 
-    def by_builder() -> int:
-        builder = tvm.relax.BlockBuilder()
-        return len({builder.add_func(f, f"f{i}").name_hint for i, f in enumerate(functions)})
+    def by_map() -> list[int]:
+        table: sh.DedupMap[Any, int] = sh.DedupMap()
+        return [table.setdefault(function, index) for index, function in enumerate(functions)]
 
-    their_keys = Call(partial(by_keys, tvm_ffi.StructuralKey))
-    our_keys = Call(partial(by_keys, ours.StructuralKey))
-    yield Row("StructuralKey", "TVM's StructuralKey", race(our_keys, their_keys, 9, count), 2)
-    listed = Call(lambda: len(set(sh.dedup(functions))))
-    yield Row("dedup", "TVM's StructuralKey", race(listed, their_keys, 9, count), 2)
-    times = race(Call(by_map), their_keys, 9, count)
-    yield Row("DedupMap", "TVM's StructuralKey", times, 2)
-    seconds, distinct = timed(by_builder)
-    check(distinct == count, "add_func keeps the functions apart")
-    yield Row("DedupMap", "add_func", Times(times.ours, seconds), 100)
+    def by_keys(side: Any) -> list[int]:
+        return firsts(map(side.StructuralKey, functions))
+
+    our_keys, their_keys = (Call(partial(by_keys, side)) for side in SIDES)
+    for work, ours in ("a dict of drop-in keys", our_keys), ("`DedupMap`", Call(by_map)):
+        yield race(work, ours, "a dict of TVM's keys", their_keys, expect=expected, target=2)
+
+
+CASES = [
+    Case("TVM, a small Relax module", relax),
+    Case("TVM, a scheduled TIR matmul", tir),
+    Case("TVM, MiniLM legalized", minilm),
+    Case("TVM, {:,} functions with weights", maps, 2_000),
+]

@@ -4,32 +4,82 @@
 """
 
 import random
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 PARAMETERS = 8
 OPERAND_WINDOW = 16
 
-
-def balanced_tree(ir: Any, nodes: int, rewired: bool = False) -> Any:
-    return _tree(ir, nodes, rewired, balanced=True)
+type Plan = tuple[str, Any, Any]
 
 
-def random_tree(ir: Any, nodes: int, rewired: bool = False) -> Any:
-    return _tree(ir, nodes, rewired, balanced=False)
+def tree(ir: Any, nodes: int, rewired: bool = False, lets: float = 0.0) -> Any:
+    """A random expression. `lets` is the share of its inner nodes that bind a variable."""
+
+    def grow(plan: Plan) -> Any:
+        kind, first, second = plan
+        if kind == "use":
+            return scope[first]
+        if kind == "constant":
+            return ir.Const(first)
+        if kind != "let":
+            return (ir.Add if kind == "add" else ir.Mul)(grow(first), grow(second))
+        bound = grow(first)
+        scope.append(ir.Var(f"v{len(scope)}"))
+        body = grow(second)
+        return ir.Let(scope.pop(), bound, body)
+
+    params = _parameters(ir)
+    scope = list(params)
+    return ir.Lambda(params, ir.Add(grow(tree_plan(nodes, lets)), params[rewired]))
+
+
+@cache
+def tree_plan(nodes: int, lets: float) -> Plan:
+    """Half of the nodes are leaves, and three leaves in four are uses of a variable.
+
+    The dice are thrown here and once, so that timing `tree` times little but the constructors.
+    """
+    rng = random.Random(0)
+
+    def plan(leaves: int, variables: int) -> Plan:
+        if leaves == 1 and rng.random() < 0.75:
+            return "use", rng.randrange(variables), None
+        if leaves == 1:
+            return "constant", rng.randrange(1000), None
+        kind = "let" if rng.random() < lets else rng.choice(("add", "mul"))
+        left = rng.randrange(1, leaves)
+        return kind, plan(left, variables), plan(leaves - left, variables + (kind == "let"))
+
+    return plan(nodes // 2 - 1, PARAMETERS)
 
 
 def ssa_list(ir: Any, operations: int, rewired: bool = False) -> Any:
-    """Each operation uses one recent value, and one from anywhere before it."""
-    rng = random.Random(0)
     params = _parameters(ir)
-    values, body = list(params), []
-    for index in range(operations - 1):
-        recent = rng.choice(values[-OPERAND_WINDOW:])
-        result = ir.Var(f"v{index}")
-        body.append(ir.Operation(result, rng.choice(("add", "mul")), recent, rng.choice(values)))
-        values.append(result)
+    values = list(params)
+    body: list[Any] = []
+    for opcode, left, right in _ssa_plan(operations - 1):
+        values.append(ir.Var(f"v{len(body)}"))
+        body.append(ir.Operation(values[-1], opcode, values[left], values[right]))
     body.append(ir.Operation(ir.Var("out"), "add", values[-1], params[rewired]))
     return ir.Function(params, tuple(body))
+
+
+@cache
+def _ssa_plan(operations: int) -> list[Plan]:
+    """Each operation uses one recent value, and one from anywhere before it."""
+    rng = random.Random(0)
+    return [
+        (rng.choice(("add", "mul")), rng.choice(range(end)[-OPERAND_WINDOW:]), rng.randrange(end))
+        for end in range(PARAMETERS, PARAMETERS + operations)
+    ]
+
+
+def small_functions(ir: Any, numbers: Iterable[int]) -> list[Any]:
+    """`x => x * x + number`, each with a variable of its own."""
+    pairs = ((ir.Var("x"), ir.Const(number)) for number in numbers)
+    return [ir.Lambda((x,), ir.Add(ir.Mul(x, x), constant)) for x, constant in pairs]
 
 
 def wide_node(ir: Any, items: int, rewired: bool = False) -> Any:
@@ -83,23 +133,9 @@ def one_dict(ir: Any, entries: int, rewired: bool = False) -> Any:
     return ir.Lambda(params, ir.Call("module", (params[rewired],), attrs))
 
 
-def dense_layers(ir: Any, weights: list[Any]) -> list[Any]:
-    inputs = (ir.Var("x") for _ in weights)
-    return [ir.Lambda((x,), ir.Dense(x, w)) for x, w in zip(inputs, weights, strict=True)]
-
-
-def _tree(ir: Any, nodes: int, rewired: bool, balanced: bool) -> Any:
-    """Half of the nodes are leaves, and three leaves in four are uses of a parameter."""
-    rng = random.Random(0)
-    params = _parameters(ir)
-
-    def grow(leaves: int) -> Any:
-        if leaves == 1:
-            return rng.choice(params) if rng.random() < 0.75 else ir.Const(rng.randrange(1000))
-        left = leaves // 2 if balanced else rng.randrange(1, leaves)
-        return rng.choice((ir.Add, ir.Mul))(grow(left), grow(leaves - left))
-
-    return ir.Lambda(params, ir.Add(grow(nodes // 2 - 1), params[rewired]))
+def dense_layers(ir: Any, weights: Iterable[Any]) -> list[Any]:
+    pairs = ((ir.Var("x"), weight) for weight in weights)
+    return [ir.Lambda((x,), ir.Dense(x, weight)) for x, weight in pairs]
 
 
 def _parameters(ir: Any) -> tuple[Any, ...]:

@@ -100,7 +100,7 @@ def ssa_wirings() -> Iterator[object]:
 
 def free_wirings() -> Iterator[object]:
     """Each way in which ten uses can share variables, which are numbered by first use."""
-    uses = [(0,)]
+    uses: list[tuple[int, ...]] = [(0,)]
     for _ in range(9):
         uses = [(*earlier, new) for earlier in uses for new in range(max(earlier) + 2)]
     return (tuple(VARS[number] for number in each) for each in uses)

@@ -15,7 +15,8 @@ FIELDS: dict[str, list[Any]] = {
 }
 
 
-def dataclass_ir(slots: bool) -> Any:
+def dataclass_ir(slots: bool = False) -> Any:
+    """New classes each time, so that a case may register them as it likes."""
     return SimpleNamespace(
         **{name: make_dataclass(name, FIELDS[name], frozen=True, slots=slots) for name in FIELDS}
     )

@@ -5,8 +5,7 @@ import structhash as sh
 structural_hash = sh.structural_hash
 structural_equal = sh.structural_equal
 first_mismatch = sh.first_mismatch
-StructuralKey = sh.StructuralKey
-replace = sh.replace
+dedup = sh.dedup
 
 
 @sh.node(kind="var")
@@ -75,7 +74,3 @@ class Function:
 @sh.node
 class Module:
     main: object
-
-
-def count_distinct(values: list[object]) -> int:
-    return len(sh.DedupSet(values))

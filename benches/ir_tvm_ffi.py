@@ -3,14 +3,13 @@
 from typing import Any
 
 import tvm_ffi
+from harness import firsts
 from tvm_ffi import Object
 from tvm_ffi.dataclasses import field, py_class
 
 structural_hash = tvm_ffi.structural_hash
 structural_equal = tvm_ffi.structural_equal
 first_mismatch = tvm_ffi.get_first_structural_mismatch
-StructuralKey = tvm_ffi.StructuralKey
-replace = tvm_ffi.dataclasses.replace
 
 
 @py_class("bench.Var", structural_eq="var")
@@ -81,6 +80,6 @@ class Module(Object):
     main: Object
 
 
-def count_distinct(values: list[object]) -> int:
+def dedup(values: list[object]) -> list[int]:
     # The class's type stub asks for an argument that its constructor does not take.
-    return len(set(map(tvm_ffi.StructuralKey, values)))  # type: ignore[arg-type]
+    return firsts(map(tvm_ffi.StructuralKey, values))  # type: ignore[arg-type]

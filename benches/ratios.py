@@ -1,101 +1,64 @@
-"""Prints structhash's time, a peer's time for the same work, and their ratio.
+"""Times whole jobs in structhash and in a peer. A ratio above 1 means that structhash is faster."""
 
-Each time is the best of several runs, with the garbage collector off on both sides.
-A ratio above 1 means that structhash is faster. Rows with no target give context.
-"""
-
-import argparse
 import importlib
-import re
 from pathlib import Path
 
 import figures
-from harness import TABLE_HEAD, Case, Row, SizeRow, table_line
+from harness import Case, argument_parser, exit_on_failures, keep_bytecode, measure, select
 
-BENCHES = Path(__file__).parent
-DATA = BENCHES / "figures.jsonl"
-PAGE = BENCHES.parent / "docs" / "benchmarks.md"
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "benches" / "figures.jsonl"
+README = ROOT / "README.md"
+PAGE = ROOT / "docs" / "benchmarks.md"
 CHART = PAGE.with_suffix(".svg")
 
-# Each topic's module has a function `cases(quick: bool) -> Iterator[Case]`.
-TOPICS = sorted(path.stem.removeprefix("cases_") for path in BENCHES.glob("cases_*.py"))
-
-Cases = dict[tuple[str, str], Case]
+# Each `cases_TOPIC.py` has a list `CASES`.
+TOPICS = ("nodes", "objects", "tensors", "tvm", "mlir", "passes", "onnx", "command")
 
 
-def all_cases(quick: bool) -> Cases:
-    cases: Cases = {}
-    for topic in TOPICS:
-        for case in importlib.import_module(f"cases_{topic}").cases(quick):
-            if cases.setdefault((topic, case.name), case) is not case:
-                raise ValueError(f"cases_{topic} has two cases named {case.name!r}")
-    return cases
+def all_cases() -> list[Case]:
+    return [case for topic in TOPICS for case in importlib.import_module(f"cases_{topic}").CASES]
 
 
-def measure(case: Case) -> list[Row | SizeRow]:
-    rows = []
-    for row in case.run():
-        print(table_line(case.name, row), flush=True)
-        rows.append(row)
-    return rows
-
-
-def record(cases: Cases, chosen: Cases) -> None:
-    """Replaces the saved rows of the chosen cases, and drops those of cases that are gone."""
+def publish(machine: str, rows: figures.Rows) -> None:
     import chart
 
-    saved = figures.load(DATA)
-    try:
-        for key, case in chosen.items():
-            saved[key] = measure(case)
-    finally:
-        # A case that fails does not lose the rows of those before it.
-        saved = {key: saved[key] for key in cases if key in saved}
-        figures.save(saved, DATA)
-        PAGE.write_text(figures.with_tables(PAGE.read_text("utf-8"), saved, TOPICS), "utf-8")
-        chart.draw(saved, CHART)
-        if missing := [name for topic, name in cases if (topic, name) not in saved]:
-            print("\nNo figures are saved for:", *missing, sep="\n  ")
+    figures.save(machine, rows, DATA)
+    for page, text in (PAGE, figures.table(machine, rows)), (README, figures.headlines(rows)):
+        page.write_text(figures.between_marks(page.read_text("utf-8"), text), "utf-8")
+    chart.draw(rows, CHART)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--quick", action="store_true", help="leave out the largest inputs")
-    mode.add_argument("--save", action="store_true", help="update the docs' tables and chart")
-    mode.add_argument("--redraw", action="store_true", help="do so from saved rows, timing nothing")
-    parser.add_argument("--topic", action="append", choices=TOPICS, help="run only this topic")
-    parser.add_argument("filters", nargs="*", help="run the cases whose name has one of these")
+    parser = argument_parser(__doc__)
+    parser.add_argument("--save", action="store_true", help="update the docs and the README")
+    parser.add_argument("--redraw", action="store_true", help="do so from the saved rows alone")
     options = parser.parse_intermixed_args()
+    if publishes := options.save or options.redraw:
+        if options.quick:
+            parser.error("the times of a --quick run mean nothing, and cannot be saved")
+        for page in PAGE, README:
+            try:
+                figures.between_marks(page.read_text("utf-8"), "")
+            except ValueError as error:
+                parser.error(f"{page}: {error}")
 
-    if options.save or options.redraw:
-        try:
-            figures.with_tables(PAGE.read_text("utf-8"), {}, TOPICS)
-        except ValueError as error:
-            parser.error(f"{PAGE}: {error}")
-    cases = all_cases(options.quick)
-    if options.redraw:
-        if not DATA.exists():
-            parser.error(f"{DATA} is missing: run with --save first")
-        return record(cases, {})
-
-    # From the start of a word, so that "ast" does not select "last".
-    wanted = re.compile(rf"\b({'|'.join(map(re.escape, options.filters))})", re.IGNORECASE)
-    chosen = {
-        (topic, name): case
-        for (topic, name), case in cases.items()
-        if topic in (options.topic or TOPICS) and wanted.search(name)
-    }
-    if not chosen:
-        parser.error("no case matches; the cases are:\n" + "\n".join(map(": ".join, cases)))
-
-    print(TABLE_HEAD)
-    if options.save:
-        record(cases, chosen)
-    else:
-        for case in chosen.values():
-            measure(case)
+    cases, measured = all_cases(), {}
+    machine, saved = figures.load(DATA)
+    if not options.redraw:
+        chosen, machine = select(cases, options.words, parser), figures.this_machine()
+        print(figures.TABLE_HEAD)
+        for name, rows in measure(chosen, options.quick):
+            measured[name] = rows
+            for row in rows:
+                print(figures.table_line(name, row), flush=True)
+    if publishes:
+        # A case that failed loses its old rows, which would pass for today's.
+        saved |= measured
+        publish(machine, {case.name: saved.get(case.name, []) for case in cases})
+    exit_on_failures(measured)
 
 
 if __name__ == "__main__":
+    keep_bytecode()
     main()

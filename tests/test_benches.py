@@ -1,18 +1,32 @@
-"""The benchmarks' own tools: the saved figures, and the check of hash quality."""
+"""The benchmarks' own tools: races, the saved figures, and the check of hash quality."""
 
+import importlib
+import os
 import sys
+from functools import partial
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
-import chart
 import figures
+import harness
 import hash_quality
 import numpy as np
 import pytest
 import ratios
-from harness import Case, Row, SizeRow, Times, check
+from figures import END, START
+from harness import Call, Case, Row, check, race
 
-START, END = figures.START.format, figures.END
+TREE = [
+    Row("hash", 1e-6, "peer", 4e-6, 2, "Trees"),
+    Row("equality", 2.0, "other", 1.0, 2, "Trees"),
+    Row("a node", 32.5, "peer", 26.0, 48, in_bytes=True),
+]
+TREE_LINES = [
+    "| Tree of 1,000: hash | 1.00 us | peer | 4.00 us | 4.0x | 2x | yes |",
+    "| Tree of 1,000: equality | 2.00 s | other | 1.00 s | 0.50x | 2x | **no** |",
+    "| Tree of 1,000: a node | 32.5 B | peer | 26 B | 0.80x | 48 B | yes |",
+]
+LIST_LINE = "| List: hash | 1.00 ms | peer | 12.30 ms | 12x |  |  |"
 
 
 def run(monkeypatch, module, *arguments):
@@ -20,89 +34,116 @@ def run(monkeypatch, module, *arguments):
     module.main()
 
 
+def tree_rows(size):
+    return TREE
+
+
+def wrong_rows(size):
+    yield TREE[0]
+    check(False, "a near miss is equal")
+
+
 @pytest.fixture
 def bench(monkeypatch, tmp_path):
-    """Two topics, whose cases report the rows in `bench.rows`."""
-    rows = {
-        "Tree, small": [Row("hash", "peer", Times(1e-6, 4e-6), 2)],
-        "Tree, large": [Row("hash", "peer", Times(2.0, 1.0), 2), SizeRow("a node", 32.5, 48)],
-        "List": [Row("growth", "itself on 10", Times(1.0, 1.0), "near 1x")],
-    }
-    for topic in "tree", "list":
-
-        def cases(quick, topic=topic):
-            return [Case(name, rows[name].__iter__) for name in rows if topic in name.lower()]
-
-        monkeypatch.setitem(sys.modules, f"cases_{topic}", SimpleNamespace(cases=cases))
-    monkeypatch.setattr(ratios, "TOPICS", ["list", "tree"])
-    for name in "DATA", "PAGE", "CHART":
+    """Two cases, and a function that runs them and gives the rows of the page."""
+    list_rows = partial(list, [Row("hash", 1e-3, "peer", 12.3e-3)])
+    cases = [Case("Tree of {:,}", tree_rows, 1000), Case("List", list_rows)]
+    monkeypatch.setattr(ratios, "all_cases", cases.copy)
+    for name in "DATA", "README", "PAGE", "CHART":
         monkeypatch.setattr(ratios, name, tmp_path / getattr(ratios, name).name)
-    ratios.PAGE.write_text(f"A\n{START(': tree')}\nstale\n{END}\nB\n{START('')}\n{END}\nC\n")
+    for page in ratios.PAGE, ratios.README:
+        page.write_text(f"Before\n{START}\n| stale: row |\n{END}\nAfter\n")
 
-    def page_after(*arguments):
+    def rows_after(*arguments):
         run(monkeypatch, ratios, *arguments)
-        lines = ratios.PAGE.read_text().splitlines()
-        return [line for line in lines if line and not line.startswith(("<!--", "| Work", "|-"))]
+        return [
+            line for line in ratios.PAGE.read_text().splitlines() if ": " in line and "|" in line
+        ]
 
-    return SimpleNamespace(rows=rows, page_after=page_after)
-
-
-SMALL = "| Tree, small: hash | 1.00 us | peer | 4.00 us | 4.00x | 2x | yes |"
-LARGE = "| Tree, large: hash | 2.00 s | peer | 1.00 s | 0.50x | 2x | **no** |"
-SIZE = "| Tree, large: a node | 32.5 B |  |  |  | 48 B | yes |"
-LIST = "| List: growth | 1.00 s | itself on 10 | 1.00 s | 1.00x | near 1x |  |"
+    return SimpleNamespace(cases=cases, rows_after=rows_after)
 
 
-def test_only_a_saved_run_writes_the_tables_and_chart(bench):
-    assert bench.page_after() == ["A", "stale", "B", "C"]
-    assert bench.page_after("--save") == ["A", SMALL, LARGE, SIZE, "B", LIST, "C"]
-    assert "Tree, small" in ElementTree.parse(ratios.CHART).getroot().itertext()
+def test_only_a_saved_run_writes_the_page_the_chart_and_the_readme(bench):
+    assert bench.rows_after() == ["| stale: row |"]
+    assert bench.rows_after("--save") == [*TREE_LINES, LIST_LINE]
+    assert "Tree of 1,000: hash" in ElementTree.parse(ratios.CHART).getroot().itertext()
+    assert [line for line in ratios.README.read_text().splitlines() if line] == [
+        "Before",
+        START,
+        "| Job | Ratio | Peer |",
+        "|---|--:|---|",
+        "| Trees | 0.50\N{EN DASH}4.0x | peer, other |",
+        "A peer is ahead in 1 of the [3 jobs](docs/benchmarks.md). The widest gaps:",
+        "- Tree of 1,000: equality, 0.50x against other",
+        END,
+        "After",
+    ]
 
-    written = [path.read_bytes() for path in (ratios.DATA, ratios.PAGE, ratios.CHART)]
-    bench.page_after("--redraw")
-    assert written == [path.read_bytes() for path in (ratios.DATA, ratios.PAGE, ratios.CHART)]
-
-
-def test_the_chart_joins_the_sizes_of_a_case_and_leaves_out_rows_with_no_peer(bench):
-    saved = {("core", name): rows for name, rows in bench.rows.items()}
-    assert chart.ratios_by_line(saved) == {("core", "Tree"): [4.0, 0.5]}
+    paths = ratios.DATA, ratios.PAGE, ratios.README, ratios.CHART
+    written = [path.read_bytes() for path in paths]
+    bench.rows_after("--redraw")
+    assert written == [path.read_bytes() for path in paths]
 
 
 def test_a_subset_replaces_its_own_rows_and_a_case_that_is_gone_loses_its(bench):
-    assert bench.page_after("--save", "--topic=list") == ["A", "B", LIST, "C"]
-    bench.page_after("--save")
-    bench.rows["Tree, small"].clear()
-    del bench.rows["Tree, large"][0], bench.rows["List"]
-    assert bench.page_after("--save", "large") == ["A", SMALL, SIZE, "B", "C"]
+    assert bench.rows_after("--save", "list") == [LIST_LINE]
+    assert "Not measured: Tree of 1,000." in ratios.PAGE.read_text()
+    assert bench.rows_after("--save", "tree") == [*TREE_LINES, LIST_LINE]
+    bench.cases.pop()
+    assert bench.rows_after("--redraw") == TREE_LINES
 
 
-def test_a_wrong_answer_saves_only_the_cases_before_it(bench):
-    def wrong():
-        yield Row("hash", "peer", Times(1.0, 9.0))
-        check(False, "a near miss is equal")
-
-    bench.rows["Tree, large"] = wrong()
-    with pytest.raises(RuntimeError, match="near miss"):
-        bench.page_after("--save")
-    assert bench.page_after("--redraw") == ["A", SMALL, "B", LIST, "C"]
+@pytest.mark.parametrize(("rows", "cause"), [(wrong_rows, "near miss"), (os._exit, "abruptly")])
+def test_a_case_that_fails_or_dies_loses_its_rows_and_the_rest_run(bench, capsys, rows, cause):
+    bench.rows_after("--save", "tree")
+    bench.cases[0] = Case("Tree of {:,}", rows, 1000)
+    with pytest.raises(SystemExit, match=r"failed:\n  Tree of 1,000$"):
+        bench.rows_after("--save")
+    assert cause in capsys.readouterr().err
+    assert bench.rows_after("--redraw") == [LIST_LINE]
 
 
 @pytest.mark.parametrize(
-    "page",
-    [
-        "",
-        f"{START(': tree')}\n{END}",
-        f"{START(': tree list map')}\n{END}",
-        f"{START('')}\n{END}\n{START('')}\n{END}",
-        f"{START(': tree')}\nProse that would be lost.\n{START('')}\n{END}",
-    ],
+    "text", ["", f"{END}{START}", f"{START}{END}" * 2, f"{START}Kept{START}{END}"]
 )
-def test_a_page_without_one_place_for_each_topic_is_refused_at_once(bench, page):
-    ratios.PAGE.write_text(page)
+def test_a_page_without_one_pair_of_marks_is_refused_at_once(bench, text):
+    ratios.README.write_text(text)
     with pytest.raises(SystemExit):
-        bench.page_after("--save")
-    assert ratios.PAGE.read_text() == page
+        bench.rows_after("--save")
+    assert ratios.README.read_text() == text
     assert not ratios.DATA.exists()
+
+
+def test_a_quick_run_cannot_be_saved(bench):
+    with pytest.raises(SystemExit):
+        bench.rows_after("--save", "--quick")
+    assert not ratios.DATA.exists()
+
+
+def test_a_race_prepares_each_run_anew_and_checks_both_sides(monkeypatch):
+    monkeypatch.setattr(harness, "least_seconds", 0.0)
+    right, wrong = Call(list.pop, lambda: [[1]]), Call(lambda: 2)
+    assert race("pop", right, "peer", right, expect=1).ratio > 0
+    for ours, theirs, culprit in (wrong, right, "structhash"), (right, wrong, "peer"):
+        with pytest.raises(RuntimeError, match=f"pop, by {culprit}"):
+            race("pop", ours, "peer", theirs, expect=1)
+
+
+def test_the_docs_show_the_saved_figures():
+    machine, rows = figures.load(ratios.DATA)
+    readme, page = ratios.README.read_text("utf-8"), ratios.PAGE.read_text("utf-8")
+    assert figures.between_marks(readme, figures.headlines(rows)) == readme
+    assert all(figures.table_line(case, row) in page for case, row in figures.flat(rows))
+    assert machine in page.replace("\n", " ")
+
+
+@pytest.mark.parametrize("topic", ["nodes", "objects", "tensors", "passes"])
+def test_both_sides_of_real_cases_give_the_right_answers(monkeypatch, topic):
+    monkeypatch.setattr(harness, "least_rounds", 1)
+    monkeypatch.setattr(harness, "least_seconds", 0.0)
+    for case in importlib.import_module(f"cases_{topic}").CASES:
+        rows = harness.rows_of(case.shrunk(), quick=True)
+        assert rows and all(row.peer for row in rows), case.name
 
 
 def test_the_first_terms_of_each_family_hash_well_unless_bits_are_lost(monkeypatch, capsys):
