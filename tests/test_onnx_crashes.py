@@ -128,3 +128,32 @@ for size in 64, 96, 128, 192, 256, 384, 512:
 def test_deep_graphs_and_types_do_not_overflow_a_small_stack(tmp_path):
     done = process(NESTED, tmp_path)
     assert (done.returncode, done.stdout.split()) == (0, ["done"] * 8), done.stderr
+
+
+NEAR_THE_LIMIT = """
+model = onnx.ModelProto(opset_import=[{"version": 21}])
+inner = model.graph
+for _ in range(100):
+    inner.node.add(op_type="Neg")
+    inner = inner.node.add(op_type="If").attribute.add(name="then_branch", type="GRAPH").g
+
+outcomes = set()
+def use():
+    try:
+        deduplicate(model)
+        outcomes.add("read")
+    except RecursionError:
+        outcomes.add("refused")
+
+# Each size brings another point of the descent to the limit. Ascending, no stack is reused.
+for size in *range(64, 520, 4), 4096:
+    threading.stack_size(size << 10)
+    (thread := threading.Thread(target=use)).start()
+    thread.join()
+print(*sorted(outcomes))
+"""
+
+
+def test_no_message_is_freed_twice_near_the_end_of_the_stack(tmp_path):
+    done = process(NEAR_THE_LIMIT, tmp_path)
+    assert (done.returncode, done.stdout) == (0, "read refused\n"), done.stderr

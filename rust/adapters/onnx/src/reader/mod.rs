@@ -1,6 +1,7 @@
 //! Reads a graph or function into a [`Body`], resolving every name to what it stands for.
 
 mod attributes;
+mod headroom;
 mod operators;
 mod scopes;
 
@@ -94,6 +95,9 @@ impl<'a, 'py> Reader<'a, 'py> {
             return Err(PyValueError::new_err(format!(
                 "subgraphs nest at most {MAX_NESTING} deep"
             )));
+        }
+        if !self.scopes.is_empty() {
+            headroom::require_headroom(self.py)?;
         }
         let parts: GraphParts<'py> =
             self.frontend.call_method1(intern!(self.py, "parts"), (source,))?.extract()?;
