@@ -7,42 +7,14 @@ from pathlib import Path
 
 import pytest
 import structhash as sh
+from structhash.testing import check_pair
 
 
 def hashed(value, **options):
     return sh.structural_hash(value, **{"skip_tensor_content": False, **options})
 
 
-def fingerprinted(value, **options):
-    """The fingerprint, or None where the value or the options have none."""
-    if "skip_tensor_content" in options:
-        return None
-    try:
-        return sh.fingerprint(value, **options)
-    except ValueError:
-        return None
-
-
-def assert_verdict(a, b, equal, **options):
-    assert sh.structural_equal(a, b, **options) is equal
-    assert sh.structural_equal(b, a, **options) is equal
-    order = sh.compare(a, b, **options)
-    assert order in ((0,) if equal else (-1, 1))
-    assert sh.compare(b, a, **options) == -order
-    assert (sh.first_mismatch(a, b, **options) is None) is equal
-    assert (hashed(a, **options) == hashed(b, **options)) is equal
-    prints = fingerprinted(a, **options), fingerprinted(b, **options)
-    assert (prints[0] == prints[1]) is equal or prints == (None, None)
-    assert sh.dedup([a, b], **options) == [0, 0 if equal else 1]
-    assert (b in sh.DedupSet([a], **options)) is equal
-
-    key_a, key_b = sh.StructuralKey(a, **options), sh.StructuralKey(b, **options)
-    assert (key_a == key_b, key_a < key_b, key_b < key_a) == (equal, order < 0, order > 0)
-    assert sh.compare(key_a, b) == order
-    assert hashed(key_a, **options) == hashed(a, **options)
-    if equal:
-        assert hash(key_a) == hash(key_b)
-        assert sh.structural_hash(a, **options) == sh.structural_hash(b, **options)
+assert_verdict = check_pair
 
 
 def assert_same(a, b, **options):

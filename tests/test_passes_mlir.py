@@ -9,9 +9,9 @@ import structhash as sh
 from iree.compiler import ir, passmanager
 from mlir_frontends import IREE, XDSL
 from structhash import passes
+from structhash.adapters.mlir._passes import _audit
+from structhash.adapters.mlir._passes._program import fact_of
 from structhash.ir import ssa
-from structhash.passes._xdsl import _audit
-from structhash.passes._xdsl._program import fact_of
 from xdsl import irdl, traits
 from xdsl.dialects import arith, builtin, get_all_dialects, scf
 from xdsl.ir import Block, Region

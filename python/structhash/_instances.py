@@ -1,21 +1,27 @@
 """Which fields the instances of a class have, and where each is kept."""
 
+import dataclasses
 import enum
 import functools
+import inspect
 import operator
+import types
 from collections.abc import Sequence
 from typing import Any
 
 from structhash._errors import UnreadableError
+from structhash._getters import Getter, as_function, returned_attribute
 from structhash._names import qualified_name, stable_name
-from structhash._registry import Roles
-from structhash._roles import FieldSpec, SchemaSpec
+from structhash._registry import Roles, roles_of
+from structhash._roles import FieldSpec, IdentifierSpec, SchemaSpec
 from structhash._state import (
     assigned_caches,
     cached_properties,
     is_frozen,
     own_slots,
     require_accounted,
+    slots_beyond,
+    unaccounted,
 )
 
 type Plan = tuple[str, object]
@@ -47,6 +53,37 @@ def fields_plan(cls: type, roles: Roles, declared: Sequence[str] = ()) -> Plan:
     return plan(frozenset())
 
 
+def getters_plan(cls: type, roles: Roles) -> Plan:
+    """Return the plan that reads a class's instances through the getters of `fields=`."""
+    inherited = roles.keyed_class if roles.accounted is not None else None
+    # The names of its attributes are enough to judge an instance by, unless it has these.
+    if inherited is None or not (slots_beyond(cls, inherited) or cached_properties(cls)):
+        return "instance", InstancePlan(cls, roles)
+    plan = "instance", InstancePlan(cls, dataclasses.replace(roles, accounted=None))
+
+    def checked(instance: object) -> Plan:
+        require_accounted(instance, inherited, roles.accounted or (), subclass_remedy(roles))
+        return plan
+
+    return "chosen", checked
+
+
+def subclass_remedy(roles: Roles) -> str:
+    if roles.keyed_class is None:
+        return ""
+    what = "key does" if roles.getters is None else "fields cover that"
+    return f"Register {roles.keyed_class.__name__} with key_covers_subclasses=True if its {what}"
+
+
+def _identifier(roles: Roles) -> IdentifierSpec | None:
+    if roles.kind != "var" or (identity := roles.identity) is None:
+        return None
+    getters = {**((roles_of(identity.owner) or roles).getters or {}), **(roles.getters or {})}
+    if isinstance(identity.by, str) and identity.by in getters:
+        identity = identity._replace(by=as_function(getters[identity.by]))
+    return identity.spec()
+
+
 class InstancePlan:
     """The fields of a class's instances.
 
@@ -56,6 +93,7 @@ class InstancePlan:
         declared: The fields that every instance has, in order. Every other slot and attribute is
             a field too.
         assigned: The cached properties that count. The others are derived from the fields.
+        step: The name of the one field of an instance that is read through a key.
     """
 
     def __init__(
@@ -64,35 +102,38 @@ class InstancePlan:
         roles: Roles,
         declared: Sequence[str] = (),
         assigned: frozenset[str] = frozenset(),
+        step: str = "<key>",
     ) -> None:
-        self.cls, self.roles, self.declared = cls, roles, declared
+        self.cls, self.roles, self.declared, self.step = cls, roles, declared, step
         self.derived = {"_attrs_cached_hash", *cached_properties(cls)} - assigned
         self.has_identity = roles.kind != "tree"
-        self.reads_state = roles.key is None and roles.kind != "singleton"
-        self.reads_dict = self.reads_state and cls.__dictoffset__ != 0
+        self.has_fields = roles.key is None and roles.kind != "singleton"
+        self.reads_state = self.has_fields and roles.getters is None
+        self.reads_dict = self.has_fields and cls.__dictoffset__ != 0
+        self.is_light = (
+            self.has_fields
+            and not self.has_identity
+            and all(map(returned_attribute, (roles.getters or {}).values()))
+        )
         self.checks_state = roles.accounted is not None and (
             cls.__dictoffset__ != 0 or roles.keyed_class not in (None, cls)
         )
-        self.remedy = roles.keyed_class and (
-            f"Register {roles.keyed_class.__name__} with key_covers_subclasses=True if its key does"
-        )
+        self.remedy = subclass_remedy(roles)
         self.is_opaque_if_ignored = roles.is_opaque_if_ignored
-        self.identifier = roles.identity.spec() if roles.identity and roles.kind == "var" else None
+        self.identifier = _identifier(roles)
 
     def layout(self, attributes: list[str]) -> tuple[type, SchemaSpec, list[_Place]]:
         """Return the class, schema and places of the instances that have these attributes."""
         places: dict[str, _Place] = {}
         if self.reads_state:
             places = self._places(attributes)
+        elif self.has_fields:
+            places = self._getter_places(attributes)
         elif self.roles.kind != "singleton":
-            places = {"<key>": ("getter", self._checked_key)}
+            places = {self.step: ("getter", self._checked_key)}
         fields = []
         for name in places:
-            spec = (
-                self.roles.fields.get(name, FieldSpec(name))
-                if self.reads_state
-                else FieldSpec(name)
-            )
+            spec = (self.has_fields and self.roles.fields.get(name)) or FieldSpec(name)
             if spec.binds is not None:
                 spec = spec._replace(
                     binds=tuple(target for target in spec.binds if target in places)
@@ -107,13 +148,34 @@ class InstancePlan:
         assert self.roles.key is not None
         if self.checks_state:
             read_as = self.roles.keyed_class or self.cls
-            require_accounted(instance, read_as, self.roles.accounted or (), self.remedy or "")
+            require_accounted(instance, read_as, self.roles.accounted or (), self.remedy)
         key = self.roles.key(instance)
         if type(key) is type(instance):
             raise UnreadableError(
                 f"the key of a {qualified_name(self.cls)} is another one; return its parts instead"
             )
         return key
+
+    def _getter_places(self, attributes: list[str]) -> dict[str, _Place]:
+        accounted, getters = self.roles.accounted, self.roles.getters or {}
+        if accounted is not None and (missed := [n for n in attributes if n not in accounted]):
+            raise unaccounted(self.cls, ", ".join(map(repr, missed)), self.remedy)
+        return {name: self._place_of(getter, attributes) for name, getter in getters.items()}
+
+    def _place_of(self, getter: Getter[Any], attributes: list[str]) -> _Place:
+        """A getter that only returns a stored attribute is not called: a call costs far more."""
+        cls, name = self.cls, returned_attribute(getter)
+        if name is not None and cls.__getattribute__ is object.__getattribute__:
+            member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+            if name in attributes and not inspect.isdatadescriptor(member):
+                return "attribute", attributes.index(name)
+            is_slot = isinstance(member, types.MemberDescriptorType) and (
+                own_slots(member.__objclass__).get(name) is member
+            )
+            # `__getattr__` may stand in for a slot that is not set.
+            if is_slot and not hasattr(cls, "__getattr__"):
+                return "slot", member
+        return "getter", as_function(getter)
 
     def _places(self, attributes: list[str]) -> dict[str, _Place]:
         cls: Any = self.cls

@@ -1,6 +1,8 @@
 """Where and how two values differ."""
 
+import ast
 import dataclasses
+import re
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +11,10 @@ from structhash import _core
 from structhash._dtypes import named_dtype
 from structhash._errors import short_path
 from structhash._names import qualified_name
+from structhash._nodes import Node, role_of
 from structhash._options import Fields
 from structhash._repr import bounded_repr
+from structhash._roles import FieldSpec
 from structhash._tensor import Tensor, decode
 
 _SHOWN = 200
@@ -108,15 +112,48 @@ def make_mismatch(
 type Surroundings = list[tuple[Any, Any]]
 """The foreign objects around a difference, left and right, from the roots inward."""
 
-restaters: dict[type, Callable[[Mismatch, Surroundings], Mismatch]] = {}
-"""How an adapter puts a difference inside one of its classes in its compiler's terms."""
+explainers: dict[type, Callable[[Mismatch, Surroundings], Mismatch]] = {}
+"""For each class that an adapter reads, how that puts a difference in its compiler's terms."""
 
 
 def restate(mismatch: Mismatch, around: Surroundings) -> Mismatch:
     for depth, (left, _) in enumerate(around):
-        if restater := restaters.get(type(left)):
-            return restater(mismatch, around[depth:])
+        if explain := explainers.get(type(left)):
+            explained: object = explain(mismatch, around[depth:])
+            # `None` would say that the two are equal.
+            if not isinstance(explained, Mismatch):
+                raise TypeError(f"{explain.__qualname__} must return a Mismatch, not {explained!r}")
+            return explained
     return mismatch
+
+
+def path_steps(path: str) -> list[str]:
+    """Return each field's name, and each subscript with its brackets."""
+    return re.findall(r'\["(?:[^"\\]|\\.)*"\]|\[-?\d+\]|[^.\[]+', path)
+
+
+def parts_on_path(left: Any, right: Any, steps: list[str]) -> Surroundings:
+    """Follow a path through nodes and built-in collections, as far as it holds for both sides."""
+    pairs = [(left, right)]
+    for step in steps:
+        try:
+            if step.startswith("[") and type(left) in (tuple, list, dict):
+                key = ast.literal_eval(step[1:-1])
+                left, right = left[key], right[key]
+            elif isinstance(left, Node) and _keeps_order(type(left), step):
+                left, right = getattr(left, step), getattr(right, step)
+            else:
+                break
+        except AttributeError, LookupError, SyntaxError, TypeError:  # A snapshot may be older.
+            break
+        pairs.append((left, right))
+    return pairs
+
+
+def _keeps_order(cls: type[Node], name: str) -> bool:
+    """Return whether an index into this field means the same item on both sides."""
+    role = role_of(cls.__dataclass_fields__[name]) or FieldSpec()
+    return not (role.commutative or role.commutative_if or role.defines == "pattern")
 
 
 def assert_structural_equal(

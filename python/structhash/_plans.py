@@ -10,11 +10,20 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from structhash import _enums
+from structhash import _enums, _plugins
+from structhash._adapter import Adapter
 from structhash._arrays import QualifiedArray, qualified_parts, qualifier
-from structhash._core import OnnxTerm, OnnxWeight
 from structhash._errors import UnreadableError
-from structhash._instances import ABSENT, InstancePlan, Plan, fields_plan
+from structhash._getters import mentioned_attributes
+from structhash._instances import (
+    ABSENT,
+    InstancePlan,
+    Plan,
+    fields_plan,
+    getters_plan,
+    subclass_remedy,
+)
+from structhash._mismatch import explainers
 from structhash._names import is_installed, name_in_advice, qualified_name, symbol_name
 from structhash._nodes import role_of
 from structhash._registry import Roles, is_registered, require_clear_identity, roles_of
@@ -22,9 +31,8 @@ from structhash._roles import FieldSpec
 from structhash._state import attributes_beyond, native_base, unaccounted
 from structhash._type_forms import TYPE_FORMS
 from structhash._values import BOUND_BUILTIN, value_roles_of
-from structhash.adapters.mlir._packages import package_of
 
-__all__ = ["ABSENT", "plan_for"]
+__all__ = ["ABSENT", "adapter_of", "plan_for"]
 
 
 def _ordered_entries(entries: collections.OrderedDict[object, object]) -> Iterable[object]:
@@ -44,7 +52,6 @@ _BUILT_IN: dict[type, Plan] = {
     set: ("set", iter),
     frozenset: ("frozenset", iter),
     collections.OrderedDict: ("ordered mapping", _ordered_entries),
-    **dict.fromkeys((OnnxTerm, OnnxWeight), ("onnx", None)),
 }
 
 _SYMBOL: Plan = "symbol", symbol_name
@@ -52,11 +59,27 @@ _ARRAY: Plan = "array", None
 _QUALIFIED_ARRAY: Plan = "instance", InstancePlan(QualifiedArray, Roles(key=qualified_parts))
 _BOUND_BUILTIN: Plan = "instance", InstancePlan(types.BuiltinFunctionType, BOUND_BUILTIN)
 
-_ONNX_MODULES = ("onnx.", "onnx_ir.", "structhash.adapters.onnx.")
-
 
 def plan_for(cls: type) -> Plan:
     """Return how to read a class's instances, or raise `UnreadableError`."""
+    reader = _reader_of(cls)
+    if isinstance(reader, Adapter):
+        explainers[cls] = reader.explain
+        return reader._plan(cls)
+    explainers.pop(cls, None)
+    return reader
+
+
+def adapter_of(cls: type) -> Adapter | None:
+    """Return the adapter that reads a class's instances, if one does."""
+    try:
+        reader = _reader_of(cls)
+    except UnreadableError:
+        return None
+    return reader if isinstance(reader, Adapter) else None
+
+
+def _reader_of(cls: type) -> Plan | Adapter:
     if cls in _BUILT_IN:
         return _BUILT_IN[cls]
     name, roles = qualified_name(cls), roles_of(cls)
@@ -67,12 +90,27 @@ def plan_for(cls: type) -> Plan:
         return "instance", InstancePlan(cls, standard)
     if roles is not None:
         return _registered_plan(cls, roles)
-    if "tvm_ffi" in sys.modules and (plan := _tvm_plan(cls)):
-        return plan
-    if package := package_of(cls):
-        return "mlir", package
-    if plan := _onnx_plan(cls):
-        return plan
+    if adapter := _plugins.standing_adapter(cls):
+        return adapter
+    try:
+        return _default_plan(cls)
+    except UnreadableError as error:
+        refusal = error
+    # Plug-ins come last, so whether one has been loaded yet changes no answer.
+    if adapter := _plugins.plugged_adapter(cls, _is_read_by_default):
+        return adapter
+    raise refusal
+
+
+def _is_read_by_default(cls: type) -> bool:
+    try:
+        _default_plan(cls)
+    except UnreadableError:
+        return False
+    return True
+
+
+def _default_plan(cls: type) -> Plan:
     if issubclass(cls, enum.Enum):
         return _enum_plan(cls, Roles())
     if issubclass(cls, type) or cls in (types.FunctionType, _enums.MemberDefinition):
@@ -94,7 +132,7 @@ def plan_for(cls: type) -> Plan:
         return "chosen", _array_plan
     _require_visible_state(cls)
     raise UnreadableError(
-        f"cannot read a {name}. To compare all of its attributes, call "
+        f"cannot read a {qualified_name(cls)}. To compare all of its attributes, call "
         f"sh.register({cls.__name__}); to compare a value that stands for it, call "
         f"sh.register({cls.__name__}, key=...)"
     )
@@ -112,25 +150,22 @@ def _registered_plan(cls: type, roles: Roles) -> Plan:
     require_clear_identity(cls, roles)
     if (keyed := roles.keyed_class) not in (None, cls):
         if (native := native_base(cls)) not in keyed.__mro__:
-            raise unaccounted(
-                cls,
-                f"that of the native type {native.__name__}",
-                f"Register {keyed.__name__} with key_covers_subclasses=True if its key does",
-            )
-        roles = dataclasses.replace(roles, accounted=_covered_by_key(keyed, roles.key))
+            state = f"that of the native type {native.__name__}"
+            raise unaccounted(cls, state, subclass_remedy(roles))
+        roles = dataclasses.replace(roles, accounted=_covered_by_key(keyed, roles))
     if roles.key is not None or roles.kind == "singleton":
         return "instance", InstancePlan(cls, roles)
+    if roles.getters is not None:
+        return getters_plan(cls, roles)
     if issubclass(cls, enum.Enum):
         return _enum_plan(cls, roles)
     return _ast_plan(cls, roles) if issubclass(cls, ast.AST) else _state_plan(cls, roles)
 
 
-def _covered_by_key(keyed: type, key: object) -> frozenset[str]:
+def _covered_by_key(keyed: type, roles: Roles) -> frozenset[str]:
     """Return the attributes that a key's author knew of: its class's own, and those it reads."""
-    names = {
-        *(_declared_fields(keyed) or ()),
-        *getattr(getattr(key, "__code__", 0), "co_names", ()),
-    }
+    names = set(_declared_fields(keyed) or ())
+    names.update(*map(mentioned_attributes, (roles.key, *(roles.getters or {}).values())))
     for base in keyed.__mro__:
         names.update(vars(base).get("__static_attributes__", ()))
     if issubclass(keyed, enum.Enum):
@@ -159,7 +194,7 @@ def _require_visible_state(cls: type) -> None:
         raise UnreadableError(
             f"cannot read a {qualified_name(cls)}, whose state is in the native type "
             f"{base.__name__}. Call sh.register({name_in_advice(cls)}, key=...) with a function "
-            "that returns all of it"
+            "that returns all of it, or fields={...} with one for each part"
         )
 
 
@@ -216,20 +251,6 @@ def _has_own_eq(cls: type) -> UnreadableError:
         f"{register}) to compare all of its attributes, or {register}, ignore=(...)) to leave "
         "some out"
     )
-
-
-def _tvm_plan(cls: type) -> Plan | None:
-    from structhash.adapters.tvm._types import plan_for_class
-
-    return plan_for_class(cls)
-
-
-def _onnx_plan(cls: type) -> Plan | None:
-    if not any(f"{base.__module__}.".startswith(_ONNX_MODULES) for base in cls.__mro__):
-        return None
-    from structhash.adapters.onnx._roots import plan_for_class
-
-    return plan_for_class(cls)
 
 
 def _numpy_plan(cls: type) -> Plan | None:

@@ -1,13 +1,17 @@
 """`register`: roles for classes that someone else wrote."""
 
+import contextvars
 import dataclasses
 import gc
+import inspect
+import traceback
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from structhash import _core
 from structhash._errors import UnreadableError
+from structhash._getters import Getter, checked_getters
 from structhash._names import give_name, given_name
 from structhash._roles import (
     Defines,
@@ -33,6 +37,8 @@ class Roles:
     scope: bool = False
     fields: Mapping[str, FieldSpec] = dataclasses.field(default_factory=dict)
     key: Callable[[Any], object] | None = None
+    getters: Mapping[str, Getter[Any]] | None = None
+    """What `fields=` gave. Together they stand for all of an instance, as a key does."""
     keyed_class: type | None = None
     """The class whose state the key covers, or `None` if it covers its subclasses' too."""
     accounted: frozenset[str] | None = None
@@ -44,6 +50,8 @@ class Roles:
 
 _registered: dict[type, dict[str, Any]] = {}
 
+is_loading_plug_in = contextvars.ContextVar("is_loading_plug_in", default=False)
+
 
 def register[T](
     cls: type[T],
@@ -54,6 +62,7 @@ def register[T](
     scope: bool | None = None,
     key: Callable[[T], object] | None = None,
     *,
+    fields: Mapping[str, Getter[T]] | None = None,
     commutative: Names | Mapping[str, bool | str] = (),
     identity: IdentifiedBy | None = None,
     name: str | None = None,
@@ -61,9 +70,9 @@ def register[T](
 ) -> type[T]:
     """Say how to read the instances of a class and of its subclasses. Returns the class.
 
-    All of an instance's state, in `__dict__` and `__slots__`, is compared unless it is ignored.
-    A subclass inherits its bases' roles and may be registered to add more. Register before use:
-    roles cannot be changed while a node, key or map holds an instance.
+    All of an instance's state, in `__dict__` and `__slots__`, is compared unless it is ignored, or
+    `key` or `fields` stands for it. A subclass inherits its bases' roles and may be registered to
+    add more. Register before use: roles cannot change while a node, key or map holds an instance.
 
     Args:
         cls: The class.
@@ -74,14 +83,16 @@ def register[T](
             mapping gives each a value that `sh.field` takes, such as `"outer"`.
         scope: Whether definitions inside an instance are local to it. By default the base class's.
         key: Turns an instance into a value that can be read, which then stands for all its state.
+        fields: For each field, a function of an instance that returns it, or an attribute's name.
+            They stand for all of its state, and the roles name them in place of attributes.
         commutative: The attributes whose items match in any order when a call passes
             `commutative=True`. A mapping gives, for each, the attribute that must be `True`.
         identity: For variables, the attribute or the function by whose value two instances are one.
             Such an attribute is left out of the variable's type. `id` says that each object is its
             own variable, which is the default unless the class has an `__eq__` of its own.
         name: The name that fingerprints use for this class, in place of its qualified name.
-        key_covers_subclasses: Whether `key` also returns whatever a subclass adds. If not, a
-            subclass with state of its own is refused until it is registered too.
+        key_covers_subclasses: Whether `key` or `fields` also returns whatever a subclass adds. If
+            not, a subclass with state of its own is refused until it is registered too.
     """
     if not isinstance(cls, type):
         raise TypeError(f"register() takes a class, not {cls!r}")
@@ -98,29 +109,42 @@ def register[T](
     ]
     if isinstance(identity, str) and key is None:
         listed.append(FieldSpec(identity, ignore=True))
-    fields = {spec.name: spec for spec in listed}
+    specs = {spec.name: spec for spec in listed}
     for spec in listed:
-        if fields[spec.name] != spec:
+        if specs[spec.name] != spec:
             raise ValueError(f"{spec.name} can have only one of ignore, binds and defines")
     for field in names(commutative):
-        fields[field] = fields.get(field, FieldSpec(field)).commuting(_each(commutative, field))
-    if key is not None and (fields or scope):
-        raise ValueError("key= stands for all of an instance, so its fields can have no roles")
-    _require_fields(cls, [spec for spec in listed if not spec.ignore])
+        specs[field] = specs.get(field, FieldSpec(field)).commuting(_each(commutative, field))
+    if key is not None and fields is not None:
+        raise ValueError("key= and fields= each stand for all of an instance; give one of them")
+    if key is not None and (specs or scope):
+        raise ValueError(
+            "key= stands for all of an instance, so its fields can have no roles; use fields="
+        )
+    getters = None if fields is None else checked_getters(fields)
+    if getters is None:
+        _require_fields(cls, [spec for spec in listed if not spec.ignore])
+    else:
+        _require_getters(getters, specs.values())
     inherited = roles_of(cls, with_own=False) or Roles()
-    given: dict[str, Any] = {"fields": fields, "key": key, "keyed_class": None}
+    given: dict[str, Any] = {
+        "fields": dict(sorted(specs.items())),
+        "key": key,
+        "getters": getters,
+        "keyed_class": None,
+    }
     if kind is not None:
         given["kind"] = checked_kind(kind)
     if scope is not None:
         given["scope"] = scope
-    if key is not None and not key_covers_subclasses:
+    if (key is not None or getters is not None) and not key_covers_subclasses:
         given["keyed_class"] = cls
     if identity is not None:
-        given["identity"] = checked_identity(cls, kind or inherited.kind, identity)
+        given["identity"] = checked_identity(cls, kind or inherited.kind, identity, getters or ())
     require_clear_identity(cls, dataclasses.replace(inherited, **given))
     if _is_same(given, _registered.get(cls)) and name == given_name(cls):
         return cls
-    _require_no_snapshots(cls)
+    require_changeable(cls)
     give_name(cls, name)
     _registered[cls] = given
     _core.forget_plans(cls)
@@ -133,7 +157,13 @@ def require_clear_identity(cls: type, roles: Roles) -> None:
         raise UnreadableError(unclear_identity(cls, f"sh.register({cls.__name__}, "))
 
 
-def _require_no_snapshots(cls: type) -> None:
+def require_changeable(cls: type) -> None:
+    """Refuse to change how a class is read if an answer would then depend on earlier calls."""
+    if is_loading_plug_in.get() and not _is_being_defined(cls):
+        raise ValueError(
+            f"loading a plug-in may not change how {cls.__qualname__} is read, since it is loaded "
+            "only when needed. List the class in the adapter's `classes` instead"
+        )
     if _core.has_snapshots(cls):
         gc.collect()
         if _core.has_snapshots(cls):
@@ -143,11 +173,19 @@ def _require_no_snapshots(cls: type) -> None:
             )
 
 
+def _is_being_defined(cls: type) -> bool:
+    """Return whether the module that is being imported is the class's, or a package above it."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    tops = (frame for frame in frames if frame.f_code.co_name == "<module>")
+    importing = next((frame.f_globals.get("__name__") for frame in tops), None)
+    return f"{cls.__module__}.".startswith(f"{importing}.")
+
+
 def _is_same(a: Any, b: Any) -> bool:
     """Return whether two registrations mean the same, as when one line of code runs twice."""
     match a, b:
         case dict(), dict():
-            return a.keys() == b.keys() and all(_is_same(a[name], b[name]) for name in a)
+            return list(a) == list(b) and all(_is_same(a[name], b[name]) for name in a)
         case VariableIdentity(), VariableIdentity():
             return _is_same(a.by, b.by)
         case types.FunctionType(), types.FunctionType():
@@ -178,6 +216,13 @@ def _require_fields(cls: type, specs: list[FieldSpec]) -> None:
         require_field(cls, name)
 
 
+def _require_getters(getters: Collection[str], specs: Collection[FieldSpec]) -> None:
+    for spec in specs:
+        for name in (spec.name, *(spec.binds or ()), spec.commutative_if or spec.name):
+            if name not in getters:
+                raise ValueError(f"fields= has no field {name!r}; it has {list(getters)}")
+
+
 def is_registered(cls: type) -> bool:
     return cls in _registered
 
@@ -188,7 +233,7 @@ def roles_of(cls: type, with_own: bool = True) -> Roles | None:
     for base in reversed(cls.__mro__[not with_own :]):
         if (given := _registered.get(base)) is not None:
             roles = roles or Roles()
-            # A subclass that is registered without a key goes back to comparing its state.
+            # A subclass that is registered without `key` or `fields` goes back to its own state.
             changes: dict[str, Any] = {**given, "fields": {**roles.fields, **given["fields"]}}
             roles = dataclasses.replace(roles, **changes)
     return roles

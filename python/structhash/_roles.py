@@ -1,6 +1,6 @@
 """What a class and its fields mean, in the form that the extension module takes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any, Literal, NamedTuple, get_args
 
 from structhash._names import qualified_name, stable_name
@@ -67,12 +67,14 @@ class VariableIdentity(NamedTuple):
         return IdentifierSpec(self.owner, namespace, getter, position)
 
 
-def checked_identity(cls: type, kind: Kind, identity: IdentifiedBy) -> VariableIdentity:
+def checked_identity(
+    cls: type, kind: Kind, identity: IdentifiedBy, fields: Container[str] = ()
+) -> VariableIdentity:
     if not isinstance(identity, str) and not callable(identity):
         raise TypeError(f"identity= takes an attribute's name or a function, not {identity!r}")
     if kind != "var":
         raise ValueError(f"only a variable has an identity=, but the kind is {kind!r}")
-    if isinstance(identity, str) and not hasattr(cls, identity):
+    if isinstance(identity, str) and identity not in fields and not hasattr(cls, identity):
         require_field(cls, identity)
     return VariableIdentity(cls, identity)
 

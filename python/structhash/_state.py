@@ -70,7 +70,7 @@ def is_frozen(cls: Any) -> bool:
 
 
 @functools.cache
-def _slots_beyond(cls: type, read_as: type) -> list[tuple[str, Any]]:
+def slots_beyond(cls: type, read_as: type) -> list[tuple[str, Any]]:
     added = (base for base in cls.__mro__ if base not in read_as.__mro__)
     return [slot for base in added for slot in own_slots(base).items()]
 
@@ -78,7 +78,7 @@ def _slots_beyond(cls: type, read_as: type) -> list[tuple[str, Any]]:
 def _stored(instance: object, read_as: type) -> dict[str, object]:
     cls: type = type(instance)
     stored = dict(_core.instance_dict(instance)) if cls.__dictoffset__ else {}
-    for name, slot in _slots_beyond(cls, read_as):
+    for name, slot in slots_beyond(cls, read_as):
         try:
             stored[f"{slot.__objclass__.__name__}.{name}" if name in stored else name] = (
                 slot.__get__(instance)

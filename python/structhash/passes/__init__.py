@@ -1,17 +1,15 @@
 """Passes that merge and group only what is safe to. The core decides; these apply its plans.
 
 Each takes a `Module`, `Function` or `Region` of `structhash.ir.ssa`, and returns a new one with a
-report. `cse`, `dedup_functions` and `fold_splats` also take an xDSL module, and change it in place.
-A malformed program raises `ValueError` or `TypeError`, and is left as it was.
+report. `cse`, `dedup_functions` and `fold_splats` also take a module whose adapter can apply them,
+which may change it in place. A malformed program raises `ValueError` or `TypeError`, and is left as
+it was.
 """
 
-import importlib
-import sys
 from collections.abc import Collection
-from typing import Any
 
 from structhash._core import partition, share
-from structhash.passes import _ssa
+from structhash.passes import _adapted, _ssa
 from structhash.passes._fuse import fuse, partition_blocks
 from structhash.passes._report import Change, Report, Result
 
@@ -37,14 +35,6 @@ PADS = frozenset({"pack", "pad"})
 """The SSA opcodes whose result holds all of their first operand, padded with their second."""
 
 
-def _xdsl_passes(module: object) -> Any:
-    """Return the passes for xDSL if `module` is its, and otherwise `None`."""
-    xdsl = sys.modules.get("xdsl.ir")
-    if xdsl is None or not isinstance(module, xdsl.Operation):
-        return None
-    return importlib.import_module("structhash.passes._xdsl")
-
-
 def cse[Root](module: Root) -> Result[Root]:
     """Remove each operation that repeats one that dominates it.
 
@@ -52,8 +42,8 @@ def cse[Root](module: Root) -> Result[Root]:
     unknown effects and values that may be changed in place never merge. Each change is a removed
     operation and the one that was kept.
     """
-    if xdsl := _xdsl_passes(module):
-        return Result(module, xdsl.cse(module))
+    if adapter := _adapted.adapter_for(module):
+        return _adapted.cse(adapter, module)
     return _ssa.cse(module)
 
 
@@ -68,8 +58,8 @@ def dedup_functions[Root](module: Root, *, commutative: bool = False) -> Result[
         module: The module.
         commutative: Whether operands that commute may match in any order.
     """
-    if xdsl := _xdsl_passes(module):
-        return Result(module, xdsl.dedup_functions(module, commutative))
+    if adapter := _adapted.adapter_for(module):
+        return _adapted.dedup_functions(adapter, module, commutative)
     return _ssa.dedup_functions(module, commutative)
 
 
@@ -91,9 +81,9 @@ def fold_splats[Root](
 
     Args:
         module: The module.
-        rearranges: The SSA opcodes that never pad. For xDSL, MLIR's operations are known.
+        rearranges: The SSA opcodes that never pad. An adapter knows its compiler's own.
         pads: The SSA opcodes that may pad, with their second operand, and drop no element.
     """
-    if xdsl := _xdsl_passes(module):
-        return Result(module, xdsl.fold_splats(module))
+    if (adapter := _adapted.adapter_for(module)) and (own := adapter._own_passes()):
+        return Result(module, own.fold_splats(module))
     return _ssa.fold_splats(module, rearranges, pads)

@@ -43,7 +43,7 @@ class Report(Sequence[Change]):
 
 
 class Result[Root](NamedTuple):
-    """The module after a pass, and what changed. An xDSL module is the one that was given."""
+    """The module after a pass, and what changed. An adapter may give back the same one."""
 
     module: Root
     report: Report

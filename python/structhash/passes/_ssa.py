@@ -9,13 +9,19 @@ from structhash._tensor import Tensor
 from structhash.ir import ssa
 from structhash.passes._report import Change, Report, Result
 
+ROOTS = ssa.Module, ssa.Function, ssa.Region
+
+
+def wrong_root(given: object) -> str:
+    return (
+        "this pass takes a Module, Function or Region of structhash.ir.ssa, "
+        f"not {type(given).__qualname__}"
+    )
+
 
 def describe(module: object) -> Program:
-    if not isinstance(module, ssa.Module | ssa.Function | ssa.Region):
-        raise TypeError(
-            "this pass takes a Module, Function or Region of structhash.ir.ssa, "
-            f"not {type(module).__qualname__}"
-        )
+    if not isinstance(module, ROOTS):
+        raise TypeError(wrong_root(module))
     return Program(module)
 
 
@@ -44,11 +50,10 @@ def _definitions(program: Program) -> Iterator[tuple[int, Any]]:
     return ((index, program.operation(index)) for index in program.definitions())
 
 
-def dedup_functions[Root](
-    module: Root, commutative: bool, among: Collection[int] | None = None
-) -> Result[Root]:
+def plan_dedup(
+    program: Program, commutative: bool, among: Collection[int] | None = None
+) -> list[tuple[int, int, bool]]:
     """`among` holds the `id` of each symbol whose function may merge."""
-    program = describe(module)
     candidates = [
         (index, bool(function.exported), False)
         for index, function in _definitions(program)
@@ -57,7 +62,14 @@ def dedup_functions[Root](
         and function.body.blocks
         and (among is None or id(function.symbol) in among)
     ]
-    redirects = program.plan_dedup(candidates, commutative)
+    return program.plan_dedup(candidates, commutative)
+
+
+def dedup_functions[Root](
+    module: Root, commutative: bool, among: Collection[int] | None = None
+) -> Result[Root]:
+    program = describe(module)
+    redirects = plan_dedup(program, commutative, among)
     return Result(program.rewrite(redirects=redirects), _report(program, redirects))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from structhash._mismatch import Mismatch, Surroundings, restaters, show_apart
+from structhash._mismatch import Mismatch, Surroundings, show_apart
 from structhash._printable import printable
 from structhash._tensor import Tensor
 from structhash.adapters.onnx import _terms
@@ -87,6 +87,13 @@ class ModelMismatch(Mismatch):
         return "\n".join(map(printable, lines))
 
 
+def explain(mismatch: Mismatch, around: Surroundings) -> Mismatch:
+    for depth, (left, _) in enumerate(around):
+        if isinstance(left, Model | Main | Graph | Function | Packed | Sparse):
+            return _restate(mismatch, around[depth:])
+    return mismatch
+
+
 def _restate(mismatch: Mismatch, around: Surroundings) -> ModelMismatch:
     terms = [pair for pair in around if type(pair[0]).__module__ == _terms.__name__]
     steps = _STEP.findall(mismatch.path)[-len(terms) :]
@@ -130,7 +137,6 @@ def _restate(mismatch: Mismatch, around: Surroundings) -> ModelMismatch:
 
 
 _WHOLES = {Model: "the model", Main: "the graph", Graph: "the graph"}
-restaters.update(dict.fromkeys((Model, Main, Graph, Function, Packed, Sparse), _restate))
 
 
 def _key(subscript: str) -> Any:

@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import Message
 from numpy.typing import NDArray
 
 from structhash._core import OnnxTerm
 from structhash._errors import UnreadableError
-from structhash._instances import InstancePlan
-from structhash._names import give_name, qualified_name
-from structhash._registry import Roles
+from structhash._names import qualified_name
 from structhash.adapters.onnx._external import Folder
 from structhash.adapters.onnx._frontend import Frontend, function_id
 from structhash.adapters.onnx._messages import serialized, whole
@@ -52,12 +49,10 @@ class Within:
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Root:
-    """A translation. Every root is read as this class, so protobufs equal `onnx_ir` objects."""
+    """Stands for a model that has been translated already."""
 
     term: object
 
-
-give_name(Root, "onnx.Root")
 
 _PROTO_KINDS = {
     onnx.ModelProto: "model",
@@ -70,26 +65,13 @@ _PROTO_KINDS = {
 }
 
 
-def _kind(cls: type) -> str | None:
+def kind_of(cls: type) -> str | None:
     if cls in _PROTO_KINDS or (ir := sys.modules.get("onnx_ir")) is None:
         return _PROTO_KINDS.get(cls)
     if any(base.__name__ == "TensorBase" for base in cls.__mro__):
         return "tensor"
     kinds = {ir.Model: "model", ir.Graph: "graph", ir.GraphView: "graph", ir.Function: "function"}
     return kinds.get(cls)
-
-
-def plan_for_class(cls: type) -> tuple[str, object] | None:
-    if cls is Root:
-        return "instance", InstancePlan(Root, Roles(key=lambda root: root.term))
-    if _kind(cls) is not None:
-        return "instance", InstancePlan(Root, Roles(key=translate))
-    if issubclass(cls, Message) or qualified_name(cls) in ("onnx_ir.Node", "onnx_ir.Value"):
-        raise UnreadableError(
-            f"cannot read a {qualified_name(cls)} on its own; pass an ONNX model, graph, function "
-            "or tensor"
-        )
-    return None
 
 
 def frontend_of(root: Any) -> tuple[Frontend, Any]:
@@ -105,7 +87,7 @@ def frontend_of(root: Any) -> tuple[Frontend, Any]:
 
 def read_model(root: Any) -> tuple[Reader, Model]:
     """Return the reader of a whole model, and its term, which it has yet to put in order."""
-    if _kind(type(root)) != "model":
+    if kind_of(type(root)) != "model":
         raise TypeError(
             f"expected an ONNX model, not {qualified_name(type(root))}; pass a ModelProto, an "
             "onnx_ir.Model or what structhash.adapters.onnx.load returns"
@@ -126,7 +108,7 @@ def read_model(root: Any) -> tuple[Reader, Model]:
 
 def translate(root: Any) -> object:
     model, part = (root.model, root.part) if isinstance(root, Within) else (None, root)
-    kind = _kind(type(part))
+    kind = kind_of(type(part))
     if model is None and kind == "model":
         reader, term = read_model(root)
         reader.put_in_order()
@@ -134,7 +116,7 @@ def translate(root: Any) -> object:
     frontend, _ = frontend_of(part)
     if isinstance(root, Within):
         is_alike = type(frontend) is type((found := frontend_of(model))[0])
-        if _kind(type(model)) != "model" or kind in (None, "model", "part") or not is_alike:
+        if kind_of(type(model)) != "model" or kind in (None, "model", "part") or not is_alike:
             raise UnreadableError("Within takes a model, and a graph, function or tensor of it")
         frontend, model = found
     if kind == "tensor":

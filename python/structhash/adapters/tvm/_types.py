@@ -106,15 +106,6 @@ def converts_itself(cls: type) -> bool:
     return issubclass(cls, _core.PyNativeObject) or any(hasattr(cls, name) for name in protocols)
 
 
-def plan_for_class(cls: type) -> tuple[str, object] | None:
-    """Return the top-level reader's plan for a class, if it is one of tvm-ffi's."""
-    if issubclass(cls, core.CObject | tvm_ffi.Shape | tvm_ffi.dtype | tvm_ffi.Device):
-        return "tvm", None
-    if cls is core.String:
-        return "translated", str.__str__
-    return ("translated", bytes.__bytes__) if cls is core.Bytes else None
-
-
 def refusal(what: str) -> UnreadableError:
     return UnreadableError(
         f"cannot read a {what}, which TVM does not compare structurally either; keep it in an "

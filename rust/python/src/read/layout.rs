@@ -22,8 +22,10 @@ pub struct InstancePlan {
     /// The Python side's `InstancePlan`.
     planner: Object,
     pub has_identity: bool,
-    /// Whether its fields are read, rather than a key or nothing.
-    pub reads_state: bool,
+    /// Whether opening an instance costs so little that it may be done twice.
+    pub is_light: bool,
+    /// Whether its attributes are its fields, rather than what functions return or nothing.
+    reads_state: bool,
     reads_dict: bool,
     /// Whether an ignored field keeps an instance as it is, without a snapshot.
     pub is_opaque_if_ignored: bool,
@@ -108,6 +110,7 @@ impl InstancePlan {
         Ok(Self {
             planner: planner.into(),
             has_identity: planner.getattr("has_identity")?.extract()?,
+            is_light: planner.getattr("is_light")?.extract()?,
             reads_state: planner.getattr("reads_state")?.extract()?,
             reads_dict: planner.getattr("reads_dict")?.extract()?,
             is_opaque_if_ignored: planner.getattr("is_opaque_if_ignored")?.extract()?,

@@ -209,7 +209,7 @@ impl Plan {
     #[inline(always)]
     pub fn is_light(&self) -> bool {
         match self {
-            Self::Instance(plan) => plan.reads_state && !plan.has_identity,
+            Self::Instance(plan) => plan.is_light,
             _ => matches!(self, Self::Tuple | Self::List | Self::Dict),
         }
     }

@@ -8,13 +8,14 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyString, PyTuple};
 use pyo3::{Borrowed, ffi};
+use smallvec::SmallVec;
 use structhash::{
     Arena, Error, Failure, Identity, Kind, Leaf, Opened, Peeked, Projector, SchemaId, Source, Term,
 };
 
 use super::arrays;
 use super::identifier::Variable;
-use super::layout::{Instance, Place};
+use super::layout::{Instance, Layout, Place};
 use super::plan::{AdapterPlan, Plan, note_kept_as_tensor};
 use super::roots::AdapterReaders;
 use crate::handle::{self, Handle};
@@ -29,6 +30,23 @@ pub enum Mode {
     /// In a foreign object's ignored field, which may lead anywhere: only leaves and
     /// tuples are read.
     Ignored,
+    /// Like `Plain`, for what a getter gave. [`Objects::computed`] holds one more reference each
+    /// time that it is given, so it counts as shared from the second time on.
+    Computed,
+    /// What a getter made anew. If it is a collection, its items are `Computed`.
+    Fresh,
+}
+
+impl Mode {
+    /// The mode of a collection's items.
+    #[inline(always)]
+    fn inside(self) -> Self {
+        match self {
+            Self::Fresh => Self::Computed,
+            Self::Computed => Self::Plain,
+            mode => mode,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -238,28 +256,48 @@ impl<'py> Objects<'py> {
             })?;
         } else if self.purpose == Purpose::Node {
             for field in 0..layout.places.len() {
-                let mode =
-                    if layout.compared.contains(&field) { Mode::Plain } else { Mode::Ignored };
+                let is_compared = layout.compared.binary_search(&field).is_ok();
+                let mode = if is_compared { Mode::Plain } else { Mode::Ignored };
                 push_fields(instance, &[field], mode, children);
             }
         } else {
             push_fields(instance, &layout.compared, Mode::Plain, children);
         }
         if layout.has_getters {
-            self.adapters.note_user_code();
             // These can run code, so they wait until every borrowed attribute has been taken.
-            for child in &mut children[start..] {
-                let stands_in = |place: &Place| match place {
-                    Place::Getter(getter) => getter.as_ptr() == child.object.as_ptr(),
-                    _ => false,
-                };
-                if layout.places.iter().any(stands_in) {
-                    child.object = (&child.object.bind(self.py).call1((object,))?).into();
-                    self.computed.push(child.object.clone());
-                }
-            }
+            self.call_getters(object, layout, &mut children[start..])?;
         }
         Ok(schema)
+    }
+
+    /// Replaces each getter among the `children` that were just pushed with what it returns.
+    #[inline(never)]
+    fn call_getters(
+        &mut self,
+        object: Borrowed<'_, 'py, PyAny>,
+        layout: &Layout,
+        children: &mut [Item],
+    ) -> Result<(), ReadError> {
+        self.adapters.note_user_code();
+        let fields: SmallVec<usize, 8> = match self.settings.filter {
+            Some(filter) => self.with_arena(|arena| {
+                arena.filtered_schema(layout.schema, filter).map(|(_, kept)| kept.into())
+            })?,
+            None if self.purpose == Purpose::Node => (0..layout.places.len()).collect(),
+            None => layout.compared[..].into(),
+        };
+        for (child, field) in children.iter_mut().zip(fields) {
+            let Place::Getter(getter) = &layout.places[field] else { continue };
+            child.object = (&getter.bind(self.py).call1((object,))?).into();
+            if child.mode == Mode::Plain {
+                let is_fresh = child.object.reference_count() == 1;
+                child.mode = if is_fresh { Mode::Fresh } else { Mode::Computed };
+            }
+            if scalars::leaf(child.object.bind(self.py)).is_none() {
+                self.computed.push(child.object.clone());
+            }
+        }
+        Ok(())
     }
 }
 
@@ -308,12 +346,15 @@ impl Source for Objects<'_> {
             plan => plan,
         };
         // One reference is its parent's, and one is the item's. With no other, it is not shared.
-        let may_recur = item.object.reference_count() > 2 || plan.has_identity();
+        let is_computed = matches!(item.mode, Mode::Computed | Mode::Fresh);
+        let may_recur =
+            item.object.reference_count() > 2 + isize::from(is_computed) || plan.has_identity();
         let may_recur = may_recur
             && !matches!(plan, Plan::Adapter(plan)
                 if plan.claim.reads_differently_alone && item.object.address() == self.root);
         // An object is aligned, which leaves its address room for how it is read.
-        let mode = if matches!(plan, Plan::Instance(_)) { Mode::Plain } else { item.mode };
+        let is_plain = is_computed || matches!(plan, Plan::Instance(_));
+        let mode = if is_plain { Mode::Plain } else { item.mode };
         Ok(Peeked::Object(may_recur.then_some(item.object.address() | mode as usize), plan))
     }
 
@@ -325,7 +366,8 @@ impl Source for Objects<'_> {
         children: &mut Vec<Item>,
     ) -> Result<Opened, ReadError> {
         let (py, object) = (self.py, item.object.bind(self.py));
-        let child = |object: &Bound<'_, PyAny>| Item { object: object.into(), mode: item.mode };
+        let mode = || item.mode.inside();
+        let child = |object: &Bound<'_, PyAny>| Item { object: object.into(), mode: mode() };
         let mut identity = Identity::External(item.object.address() as u64);
         // Reading any other kind of object may run the program's code.
         match plan {
@@ -368,7 +410,7 @@ impl Source for Objects<'_> {
                 children.extend((0..len).map(|index| Item {
                     // SAFETY: as above, so the index is still in range.
                     object: unsafe { Object::from_borrowed(ffi::PyList_GET_ITEM(list, index)) },
-                    mode: item.mode,
+                    mode: mode(),
                 }));
                 if item.mode == Mode::Frozen { SchemaId::TUPLE } else { SchemaId::LIST }
             }
@@ -381,7 +423,7 @@ impl Source for Objects<'_> {
                         != 0
                     {
                         let entry = [key, value].map(|part| Object::from_borrowed(part));
-                        children.extend(entry.map(|object| Item { object, mode: item.mode }));
+                        children.extend(entry.map(|object| Item { object, mode: mode() }));
                     }
                 }
                 SchemaId::DICT

@@ -9,9 +9,9 @@ from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
 from structhash._tensor import Tensor
+from structhash.adapters.mlir._passes._program import describe, fact_of, walk
 from structhash.ir import ssa
 from structhash.passes._report import Change, Report
-from structhash.passes._xdsl._program import describe, fact_of, walk
 
 _PAD = "tensor.pad"
 _PACKS = ("linalg.pack", "tensor.pack")

@@ -11,9 +11,9 @@ from xdsl.dialects import builtin, tensor
 from xdsl.ir import Operation
 
 from structhash._core import Program
+from structhash.adapters.mlir._passes import _audit
 from structhash.adapters.mlir._xdsl import Xdsl
 from structhash.ir import ssa
-from structhash.passes._xdsl import _audit
 
 # The bits of the core's `Traits`.
 _COMMUTATIVE, _TERMINATOR, _ISOLATED, _SEALED, _DEFERRED = 1, 2, 4, 64, 128

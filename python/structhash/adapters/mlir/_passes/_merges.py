@@ -9,10 +9,10 @@ from xdsl.dialects import builtin, func
 from xdsl.ir import Attribute, Data, Operation, ParametrizedAttribute
 from xdsl.rewriter import Rewriter
 
+from structhash.adapters.mlir._passes._program import describe, fact_of, is_table, walk
 from structhash.adapters.mlir._shapes import unescaped
 from structhash.adapters.mlir._xdsl import Xdsl
 from structhash.passes._report import Change, Report
-from structhash.passes._xdsl._program import describe, fact_of, is_table, walk
 
 
 def _erase(operation: Operation) -> None:
