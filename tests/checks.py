@@ -14,7 +14,10 @@ def hashed(value, **options):
     return sh.structural_hash(value, **{"skip_tensor_content": False, **options})
 
 
-assert_verdict = check_pair
+def assert_verdict(a, b, equal, **options):
+    check_pair(a, b, equal, **options)
+    # A collision breaks no law, but here it would show a weak hash.
+    assert equal or hashed(a, **options) != hashed(b, **options)
 
 
 def assert_same(a, b, **options):

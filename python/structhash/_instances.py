@@ -164,7 +164,8 @@ class InstancePlan:
 
     def _place_of(self, getter: Getter[Any], attributes: list[str]) -> _Place:
         """A getter that only returns a stored attribute is not called: a call costs far more."""
-        cls, name = self.cls, returned_attribute(getter)
+        cls: Any = self.cls
+        name = returned_attribute(getter)
         if name is not None and cls.__getattribute__ is object.__getattribute__:
             member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
             if name in attributes and not inspect.isdatadescriptor(member):

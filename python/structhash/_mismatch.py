@@ -13,6 +13,7 @@ from structhash._errors import short_path
 from structhash._names import qualified_name
 from structhash._nodes import Node, role_of
 from structhash._options import Fields
+from structhash._registry import adapters
 from structhash._repr import bounded_repr
 from structhash._roles import FieldSpec
 from structhash._tensor import Tensor, decode
@@ -112,17 +113,16 @@ def make_mismatch(
 type Surroundings = list[tuple[Any, Any]]
 """The foreign objects around a difference, left and right, from the roots inward."""
 
-explainers: dict[type, Callable[[Mismatch, Surroundings], Mismatch]] = {}
-"""For each class that an adapter reads, how that puts a difference in its compiler's terms."""
-
 
 def restate(mismatch: Mismatch, around: Surroundings) -> Mismatch:
+    """Let the outermost adapter on the way put a difference in its compiler's terms."""
     for depth, (left, _) in enumerate(around):
-        if explain := explainers.get(type(left)):
-            explained: object = explain(mismatch, around[depth:])
+        if (adapter := adapters.get(type(left))) is not None:
+            explained: object = adapter.explain(mismatch, around[depth:])
             # `None` would say that the two are equal.
             if not isinstance(explained, Mismatch):
-                raise TypeError(f"{explain.__qualname__} must return a Mismatch, not {explained!r}")
+                name = qualified_name(type(adapter))
+                raise TypeError(f"{name}.explain must return a Mismatch, not {explained!r}")
             return explained
     return mismatch
 

@@ -23,10 +23,9 @@ from structhash._instances import (
     getters_plan,
     subclass_remedy,
 )
-from structhash._mismatch import explainers
 from structhash._names import is_installed, name_in_advice, qualified_name, symbol_name
 from structhash._nodes import role_of
-from structhash._registry import Roles, is_registered, require_clear_identity, roles_of
+from structhash._registry import Roles, adapters, is_registered, require_clear_identity, roles_of
 from structhash._roles import FieldSpec
 from structhash._state import attributes_beyond, native_base, unaccounted
 from structhash._type_forms import TYPE_FORMS
@@ -64,9 +63,9 @@ def plan_for(cls: type) -> Plan:
     """Return how to read a class's instances, or raise `UnreadableError`."""
     reader = _reader_of(cls)
     if isinstance(reader, Adapter):
-        explainers[cls] = reader.explain
+        adapters[cls] = reader
         return reader._plan(cls)
-    explainers.pop(cls, None)
+    adapters.pop(cls, None)
     return reader
 
 

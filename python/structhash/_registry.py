@@ -50,6 +50,9 @@ class Roles:
 
 _registered: dict[type, dict[str, Any]] = {}
 
+adapters: dict[type, Any] = {}
+"""The adapter of each class whose instances have been read by one."""
+
 is_loading_plug_in = contextvars.ContextVar("is_loading_plug_in", default=False)
 
 
@@ -164,9 +167,10 @@ def require_changeable(cls: type) -> None:
             f"loading a plug-in may not change how {cls.__qualname__} is read, since it is loaded "
             "only when needed. List the class in the adapter's `classes` instead"
         )
-    if _core.has_snapshots(cls):
+    read_as = {cls, *(type(adapters[each]) for each in [*adapters] if cls in each.__mro__)}
+    if any(_core.has_snapshots(cls, each) for each in read_as):
         gc.collect()
-        if _core.has_snapshots(cls):
+        if any(_core.has_snapshots(cls, each) for each in read_as):
             raise ValueError(
                 f"a node, key or map holds a {cls.__qualname__} as it has been read so far, and "
                 "would no longer match it. Register the class before use, or drop those first"

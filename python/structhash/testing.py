@@ -33,7 +33,7 @@ LAWS = {
     "symmetry": "the answer must not depend on which sample is first",
     "order": "`compare` must be a total order that agrees with equality",
     "mismatch": "there must be a mismatch, which can be shown, exactly if the samples are unequal",
-    "hash": "equal samples must hash alike, and a hash with content must tell unequal ones apart",
+    "hash": "equal samples must have equal hashes",
     "fingerprint": "fingerprints must be equal exactly if the samples are",
     "maps": "`dedup` and the maps must agree with equality",
     "keys": "a `StructuralKey` must answer as its sample does",
@@ -111,14 +111,16 @@ def check_pair(a: object, b: object, equal: bool, **options: Any) -> None:
     order, reverse = compare(a, b, **options), compare(b, a, **options)
     is_ordered = order in ((0,) if equal else (-1, 1)) and reverse == -order
     _require("order", is_ordered, f"compare gave {order}, and {reverse} the other way round")
-    has_mismatch = first_mismatch(a, b, **options) is not None
+    try:
+        has_mismatch = first_mismatch(a, b, **options) is not None
+    except Exception as error:
+        raise ConformanceError("mismatch", f"first_mismatch raised {error!r}") from error
     _require("mismatch", has_mismatch is not equal, "first_mismatch disagrees")
 
     with_content = {"skip_tensor_content": False, **options}
-    hashes = [structural_hash(each, **with_content) for each in (a, b)]
-    _require("hash", (hashes[0] == hashes[1]) is equal, "structural_hash with content disagrees")
-    is_alike = not equal or structural_hash(a, **options) == structural_hash(b, **options)
-    _require("hash", is_alike, "structural_hash disagrees")
+    for each in (options, with_content) if equal else ():
+        is_alike = structural_hash(a, **each) == structural_hash(b, **each)
+        _require("hash", is_alike, f"structural_hash disagrees, with the options {each}")
     prints = [_fingerprint(each, options) for each in (a, b)]
     agrees = (prints[0] == prints[1]) is equal or prints == [None, None]
     _require("fingerprint", agrees, "fingerprint disagrees")
@@ -128,7 +130,7 @@ def check_pair(a: object, b: object, equal: bool, **options: Any) -> None:
     key_a, key_b = StructuralKey(a, **options), StructuralKey(b, **options)
     answers = key_a == key_b, key_a < key_b, key_b < key_a, compare(key_a, b)
     _require("keys", answers == (equal, order < 0, order > 0, order), "keys compare otherwise")
-    hashes_alike = structural_hash(key_a, **with_content) == hashes[0]
+    hashes_alike = structural_hash(key_a, **with_content) == structural_hash(a, **with_content)
     _require("keys", hashes_alike and (not equal or hash(key_a) == hash(key_b)), "hashes differ")
 
 

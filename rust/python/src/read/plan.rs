@@ -87,13 +87,15 @@ pub fn forget_plans(owner: &Bound<'_, PyType>) {
 }
 
 /// Return whether a live node, key or map may hold an instance of `owner` as it has been read so far.
+///
+/// `read_as` is the class that such an instance goes by: `owner` itself, or its adapter.
 #[pyfunction]
-pub fn has_snapshots(owner: &Bound<'_, PyType>) -> bool {
+pub fn has_snapshots(owner: &Bound<'_, PyType>, read_as: &Bound<'_, PyType>) -> bool {
     // SAFETY: as in `forget_plans`.
     let is_affected = |planned: &Object| unsafe {
         ffi::PyType_IsSubtype(planned.as_ptr().cast(), owner.as_type_ptr()) != 0
     };
-    let token = owner.as_ptr().addr() as u64;
+    let token = read_as.as_ptr().addr() as u64;
     let (is_tensor, is_planned) =
         PLANS.with(owner.py(), |Plans { all, kept_as_tensors, .. }| {
             (
