@@ -32,6 +32,8 @@ def test_a_mismatch_speaks_the_compilers_language(toyir):
         mismatch = sh.first_mismatch(hold(a), hold(b))
         assert mismatch.reason == "`i = add a b` on line 16 is not `i = add a c` on line 16"
         assert mismatch.right is b.functions[2].body[5].body[0]
+    # Under an option, what a node holds is compared as a copy.
+    assert sh.first_mismatch(Nodes.Op(a), Nodes.Op(b), ignore={"name"}).left.name == "i"
     assert sh.first_mismatch(a, b).path.startswith("<translation>.definitions[2].body.")
 
 

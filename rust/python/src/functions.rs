@@ -179,7 +179,7 @@ fn describe(py: Python<'_>, mismatch: Mismatch) -> PyResult<Any<'_>> {
     let is_foreign = |term: &Owned| {
         with_state(py, |state| {
             let view = state.arena.view(term);
-            matches!(state.attached(view), Some(Attached::Origin(_)))
+            matches!(state.attached(view.unfiltered()), Some(Attached::Origin(_)))
                 || ADAPTERS.iter().any(|adapter| adapter.is_shown_to_restaters(py, view))
         })
     };
