@@ -6,20 +6,18 @@ use hashbrown::HashMap;
 use host::Purpose;
 use pyo3::prelude::*;
 use structhash::{Fingerprint, SchemaId};
+use structhash_graph::{Colouring, Detail, Ranks};
 
 use super::body::{AttributeValue, Body, GraphId, StepId, ValueId, WeightId};
 use super::names::{Name, Names};
-use super::order::{Ranks, after_needs};
 use super::reader::FunctionId;
 use super::stack::Stack;
 
-pub struct Colours<'a, 'py> {
-    py: Python<'py>,
-    body: &'a Body,
-    names: &'a Names,
-    functions: &'a [FunctionId],
-    /// Without the content of tensors, and with it.
-    known: [HashMap<StepId, Fingerprint>; 2],
+pub struct Painter<'a, 'py> {
+    pub py: Python<'py>,
+    pub body: &'a Body,
+    pub names: &'a Names,
+    pub functions: &'a [FunctionId],
 }
 
 /// A value of a subgraph of the step that is being digested.
@@ -30,54 +28,41 @@ enum Inner {
     Made(Fingerprint),
 }
 
-struct Painter<'a, 'py> {
+/// Writes one step as a term.
+struct Writer<'a, 'py> {
     stack: Stack<'py>,
     body: &'a Body,
     names: &'a Names,
     functions: &'a [FunctionId],
-    known: &'a mut HashMap<StepId, Fingerprint>,
+    known: &'a HashMap<StepId, Fingerprint>,
     ranks: &'a Ranks,
     inner: HashMap<ValueId, Inner>,
-    with_content: bool,
+    detail: Detail,
 }
 
-impl<'a, 'py> Colours<'a, 'py> {
-    pub fn new(
-        py: Python<'py>,
-        body: &'a Body,
-        names: &'a Names,
-        functions: &'a [FunctionId],
-    ) -> Self {
-        Self { py, body, names, functions, known: Default::default() }
-    }
+impl Colouring for Painter<'_, '_> {
+    type Colour = Fingerprint;
+    type Error = PyErr;
 
-    /// Digests each step by all that leads to it from what is in order already.
-    pub fn of(
+    fn colour(
         &mut self,
-        steps: &[StepId],
-        users: &HashMap<StepId, i64>,
+        step: StepId,
+        users: usize,
+        detail: Detail,
         ranks: &Ranks,
-        with_content: bool,
-    ) -> PyResult<Vec<Fingerprint>> {
-        let Self { py, body, names, functions, .. } = *self;
-        let known = &mut self.known[usize::from(with_content)];
-        let is_wanted = |step: StepId| ranks.steps[step].is_none() && !known.contains_key(&step);
-        let order =
-            after_needs(body, steps, is_wanted).expect("every graph has an order to run in");
+        known: &HashMap<StepId, Fingerprint>,
+    ) -> PyResult<Fingerprint> {
+        let Self { py, body, names, functions } = *self;
         let (stack, inner) = (Stack::new(py, Purpose::Question)?, HashMap::new());
-        let mut painter =
-            Painter { stack, body, names, functions, known, ranks, inner, with_content };
-        for step in order {
-            painter.step(step)?;
-            painter.stack.int(users.get(&step).copied().unwrap_or(0))?;
-            painter.stack.tuple_of(2)?;
-            painter.known.insert(step, painter.stack.pop_fingerprint()?);
-        }
-        Ok(steps.iter().map(|step| painter.known[step]).collect())
+        let mut writer = Writer { stack, body, names, functions, known, ranks, inner, detail };
+        writer.step(step)?;
+        writer.stack.index(users)?;
+        writer.stack.tuple_of(2)?;
+        writer.stack.pop_fingerprint()
     }
 }
 
-impl Painter<'_, '_> {
+impl Writer<'_, '_> {
     fn step(&mut self, id: StepId) -> PyResult<()> {
         let (body, names) = (self.body, self.names);
         let step = &body.steps[id];
@@ -117,8 +102,8 @@ impl Painter<'_, '_> {
                 return stack.tuple_of(2);
             }
             (Some(Inner::Made(digest)), _) => stack.bytes(digest)?,
-            (None, None) => return stack.index(self.ranks.inputs[&id]),
-            (None, Some(maker)) => match (self.ranks.steps[maker], self.known.get(&maker)) {
+            (None, None) => return stack.index(self.ranks.of_input(id)),
+            (None, Some(maker)) => match (self.ranks.of_node(maker), self.known.get(&maker)) {
                 (Some(rank), _) => stack.index(rank)?,
                 (None, Some(colour)) => stack.bytes(colour)?,
                 (None, None) => stack.none()?,
@@ -148,9 +133,9 @@ impl Painter<'_, '_> {
 
     fn weight(&mut self, id: WeightId) -> PyResult<()> {
         let weight = &self.body.weights[id];
-        match self.with_content {
-            true => weight.push(&mut self.stack, true),
-            false => self.stack.push(|arena| arena.str(&weight.to_string())),
+        match self.detail {
+            Detail::Content => weight.push(&mut self.stack, true),
+            Detail::Structure => self.stack.push(|arena| arena.str(&weight.to_string())),
         }
     }
 

@@ -19,7 +19,7 @@ use crate::store::{Header, Id, Nesting, Store, Tag, flag};
 use crate::{Arena, Error, Form, Result, SchemaId, Term};
 
 /// Which variable, dag node or singleton a new node is. Other nodes have no identity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Identity {
     /// A new one.
     Fresh,
@@ -31,7 +31,7 @@ pub enum Identity {
 }
 
 /// The identity of a live variable or dag node. See [`View::identity`](crate::View::identity).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Existing {
     pub(crate) index: u32,
     pub(crate) key: u64,
