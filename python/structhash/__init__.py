@@ -14,6 +14,7 @@ from structhash._core import (
     structural_equal,
     structural_hash,
 )
+from structhash._graph import Graph, graph
 from structhash._maps import DedupMap, DedupSet
 from structhash._mismatch import Mismatch, assert_structural_equal
 from structhash._nodes import Node, field, node
@@ -28,6 +29,7 @@ if not _sys._is_gil_enabled():
 __all__ = [
     "DedupMap",
     "DedupSet",
+    "Graph",
     "Mismatch",
     "Name",
     "Node",
@@ -41,6 +43,7 @@ __all__ = [
     "fingerprint",
     "first_mismatch",
     "free_vars",
+    "graph",
     "node",
     "register",
     "replace",

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
+from structhash._graph import Graph
 from structhash._mismatch import Mismatch
 from structhash._options import Fields
 from structhash._roles import IdentifierSpec, SchemaSpec
@@ -45,6 +46,7 @@ __all__ = [
     "structural_hash",
     "tensor_elements",
     "tensor_type",
+    "topological_order",
     "translated_fields",
     "tvm_equal",
     "tvm_extent",
@@ -289,6 +291,7 @@ def tensor_elements(tensor: Handle) -> tuple[list[int], Any]: ...
 def flatten(node: object) -> tuple[Any, ...]: ...
 def unflatten(program: bytes, classes: object, leaves: object, identities: object) -> object: ...
 def map_file(path: str) -> NDArray[np.uint8]: ...
+def topological_order(graph: Graph[Any]) -> list[int]: ...
 def translated_fields(x: object) -> list[Any]: ...
 def usage() -> dict[str, int]: ...
 def tvm_equal(

@@ -4,6 +4,7 @@ from structhash._arrays import export_array
 from structhash._dtypes import element_encoding
 from structhash._errors import handle_interrupt, located
 from structhash._fingerprints import finish_fingerprint
+from structhash._graph_mismatch import match_nodes
 from structhash._mismatch import make_mismatch, restate
 from structhash._nodes import define_undecorated, require_only_fields
 from structhash._options import keywords, parse_filter
@@ -25,6 +26,7 @@ __all__ = [
     "keywords",
     "located",
     "make_mismatch",
+    "match_nodes",
     "not_strings",
     "parse_filter",
     "plan_for",

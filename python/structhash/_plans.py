@@ -14,6 +14,7 @@ from structhash import _enums
 from structhash._arrays import QualifiedArray, qualified_parts, qualifier
 from structhash._core import OnnxTerm, OnnxWeight
 from structhash._errors import UnreadableError
+from structhash._graph import Graph, Listing, listing_of
 from structhash._instances import ABSENT, InstancePlan, Plan, fields_plan
 from structhash._names import is_installed, name_in_advice, qualified_name, symbol_name
 from structhash._nodes import role_of
@@ -44,6 +45,8 @@ _BUILT_IN: dict[type, Plan] = {
     set: ("set", iter),
     frozenset: ("frozenset", iter),
     collections.OrderedDict: ("ordered mapping", _ordered_entries),
+    Graph: ("graph", listing_of),
+    Listing: ("listing", iter),
     **dict.fromkeys((OnnxTerm, OnnxWeight), ("onnx", None)),
 }
 

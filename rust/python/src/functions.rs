@@ -37,10 +37,10 @@ fn read_pair<'py>(
     b: &Any<'py>,
     given: &Given<'_, 'py>,
     purpose: Purpose,
-) -> PyResult<(Owned, Owned, Options)> {
+) -> PyResult<(Owned, Owned, Settings)> {
     let settings = given.resolve(a.py(), &[a, b])?;
     let mut reader = Reader::new(a.py(), purpose, settings);
-    Ok((reader.read(a)?, reader.read(b)?, settings.options))
+    Ok((reader.read(a)?, reader.read(b)?, settings))
 }
 
 fn require_content(settings: &Settings) -> PyResult<()> {
@@ -139,18 +139,19 @@ fn are_equal<'py>(a: &Any<'py>, b: &Any<'py>, given: &Given<'_, 'py>) -> PyResul
 
 #[inline]
 fn order<'py>(a: &Any<'py>, b: &Any<'py>, given: &Given<'_, 'py>) -> PyResult<i8> {
-    let (left, right, options) = read_pair(a, b, given, Purpose::Question)?;
+    let (left, right, Settings { options, .. }) = read_pair(a, b, given, Purpose::Question)?;
     Ok(host::ask(a.py(), |arena| arena.compare(&left, &right, options))? as i8)
 }
 
 fn mismatch<'py>(a: &Any<'py>, b: &Any<'py>, given: &Given<'_, 'py>) -> PyResult<Option<Any<'py>>> {
     let py = a.py();
-    let (left, right, options) = read_pair(a, b, given, Purpose::Mismatch)?;
+    let (left, right, settings @ Settings { options, .. }) =
+        read_pair(a, b, given, Purpose::Mismatch)?;
     let discard = |found: Option<Mismatch>, arena: &mut _| {
         found.into_iter().for_each(|found| found.release(arena))
     };
     let found = ask_or_discard(py, |arena| arena.first_mismatch(&left, &right, options), discard)?;
-    found.map(|found| describe(py, found)).transpose()
+    found.map(|found| crate::graph::explain(py, found, settings, describe)).transpose()
 }
 
 fn describe(py: Python<'_>, mismatch: Mismatch) -> PyResult<Any<'_>> {

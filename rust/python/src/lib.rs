@@ -7,6 +7,7 @@ mod collector;
 mod export;
 mod field;
 mod functions;
+mod graph;
 mod handle;
 mod identity;
 mod key;
@@ -38,6 +39,8 @@ mod _core {
         compare, dedup, digest_by_names, fingerprint, first_mismatch, free_vars, structural_equal,
         structural_hash,
     };
+    #[pymodule_export]
+    use graph::topological_order;
     #[pymodule_export]
     use host::internal::instance::instance_dict;
     #[pymodule_export]

@@ -267,6 +267,12 @@ impl<I: Clone> Importer<I> {
         // Read in place: copying a frame that was just written stalls the processor.
         let frame = self.frames.last().expect("an object is open");
         let (item, schema) = (frame.item, frame.node.as_ref().map(|node| node.0));
+        if schema.is_none() {
+            let child = self.built.pop().expect("the child was built");
+            let child = source.with_arena(|arena| arena.term(child));
+            let term = source.stand_in(&self.items[item], child)?;
+            self.built.push(source.with_arena(|arena| arena.id(&term)));
+        }
         let (children, is_kept) = (&self.built[frame.first_built..], source.is_kept());
         if let Some(schema) = schema
             && source.with_arena(|arena| arena.store.may_sort_by_content(schema, children))

@@ -69,6 +69,12 @@ pub trait Source {
         !self.is_interruption(error)
     }
 
+    /// What stands for an object that was opened as [`Opened::Child`], given the child's term. It
+    /// takes that reference, also when it fails.
+    fn stand_in(&mut self, _item: &Self::Item, child: Term) -> Result<Term, Self::Error> {
+        Ok(child)
+    }
+
     /// Is told of each node that was built for an object.
     fn built(&mut self, _item: &Self::Item, _schema: SchemaId, _node: &Term) {}
 }

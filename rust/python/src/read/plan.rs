@@ -33,6 +33,8 @@ pub enum Plan {
     Translated(Object),
     /// Depends on the instance. This function gives one of a few plans, each always one object.
     Chosen(Object),
+    /// A value of `structhash.graph`, whose listing this function gives.
+    Graph(Object),
     Instance(Box<InstancePlan>),
     Adapter(Box<AdapterPlan>),
 }
@@ -156,6 +158,8 @@ impl Plan {
             "symbol" => Self::Symbol((&detail).into()),
             "translated" => Self::Translated((&detail).into()),
             "chosen" => Self::Chosen((&detail).into()),
+            "graph" => Self::Graph((&detail).into()),
+            "listing" => Self::Listed(crate::graph::listing_schema(detail.py())?, (&detail).into()),
             "instance" => Self::Instance(Box::new(InstancePlan::new(&detail)?)),
             _ => Self::claimed(&how, &detail)?,
         })

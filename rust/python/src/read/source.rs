@@ -397,6 +397,11 @@ impl Source for Objects<'_> {
                 children.push(child(&translate.bind(py).call1((object,))?));
                 return Ok(Opened::Child);
             }
+            Plan::Graph(listing_of) => {
+                let listing = listing_of.bind(py).call1((object,))?;
+                children.push(Item { object: (&listing).into(), mode: Mode::Plain });
+                return Ok(Opened::Child);
+            }
             Plan::Adapter(plan) => return Ok(Opened::Built(self.open_root(item, plan)?)),
             Plan::Scalar => return Ok(Opened::Built(scalars::any(object)?)),
             Plan::Handle => {
@@ -450,6 +455,16 @@ impl Source for Objects<'_> {
 
     fn before_reading_tensors(&mut self) -> Result<(), ReadError> {
         Ok(self.require_loans_intact()?)
+    }
+
+    fn stand_in(&mut self, item: &Item, child: Term) -> Result<Term, ReadError> {
+        let (object, child) = (item.object.bind(self.py), host::Owned::new(child));
+        if !matches!(self.plan_of(&object), Some(Plan::Graph(_))) {
+            return Ok(child.into_term());
+        }
+        let graph = crate::graph::build(&object, &child, || self.require_loans_intact())?;
+        let is_shown = !matches!(self.purpose, Purpose::Question | Purpose::Map);
+        Ok(if is_shown { self.with_origin(graph, &item.object) } else { graph })
     }
 
     fn is_interruption(&self, error: &ReadError) -> bool {
