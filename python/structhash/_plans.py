@@ -15,6 +15,7 @@ from structhash._adapter import Adapter
 from structhash._arrays import QualifiedArray, qualified_parts, qualifier
 from structhash._errors import UnreadableError
 from structhash._getters import mentioned_attributes
+from structhash._graph import Graph, Listing, listing_of
 from structhash._instances import (
     ABSENT,
     InstancePlan,
@@ -51,6 +52,8 @@ _BUILT_IN: dict[type, Plan] = {
     set: ("set", iter),
     frozenset: ("frozenset", iter),
     collections.OrderedDict: ("ordered mapping", _ordered_entries),
+    Graph: ("graph", listing_of),
+    Listing: ("listing", iter),
 }
 
 _SYMBOL: Plan = "symbol", symbol_name
