@@ -245,7 +245,11 @@ impl OccurrenceTable {
             table.0.insert(id, find(table, id)?);
             Ok(())
         };
-        bottom_up(&mut (store, &mut *self), id, |state| state.0, is_done, |_| true, finish)?;
+        // The search stops at variables, so for one of those it starts in the type.
+        let (is_variable, itself) = (store.is_variable(id), [id]);
+        for &root in if is_variable { store.cell(id).children() } else { &itself } {
+            bottom_up(&mut (store, &mut *self), root, |state| state.0, is_done, |_| true, finish)?;
+        }
         self.0.get(&id).map_or_else(|| find(self, id), |found| Ok(found.clone()))
     }
 }
