@@ -138,10 +138,10 @@ def _export_wrapper(wrapper: Any) -> Export:
     held = attributes_beyond(wrapper, native_base(type(wrapper)))
     arrays = {name: each for name, each in held.items() if hasattr(type(each), "__dlpack__")}
     checks = [check for each in arrays.values() if (check := _check_for(each))]
-    whole = _Producer(wrapper)
+    capsule, whole = _capsule(wrapper), _Producer(wrapper)
     same = [name for name, each in arrays.items() if _core.structural_equal(each, whole)]
     require_accounted(wrapper, native_base(type(wrapper)), same, _AS_PARTS)
-    return _capsule(wrapper), functools.partial(_check_all, checks) if checks else None
+    return capsule, functools.partial(_check_all, checks) if checks else None
 
 
 class _Producer:
