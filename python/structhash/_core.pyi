@@ -12,6 +12,7 @@ from structhash._options import Fields
 from structhash._roles import IdentifierSpec, SchemaSpec
 
 __all__ = [
+    "REFERENCE",
     "FieldReader",
     "Handle",
     "Identity",
@@ -57,6 +58,7 @@ __all__ = [
 ]
 
 __version__: str
+REFERENCE: bool
 
 def structural_hash(
     x: object,

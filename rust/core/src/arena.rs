@@ -24,6 +24,8 @@ pub struct Arena {
     pub(crate) filters: Filters,
     pub(crate) outliner: Outliner,
     pub(crate) interrupt: Interrupt,
+    /// How many answers a debug build could have audited.
+    pub(crate) answers: u32,
     tag: u32,
 }
 
@@ -83,6 +85,7 @@ impl Arena {
             filters: Filters::default(),
             outliner: Outliner::default(),
             interrupt: Interrupt::default(),
+            answers: 0,
             tag: ARENAS.fetch_add(1, Ordering::Relaxed),
         }
     }

@@ -62,6 +62,7 @@ impl Arena {
     /// Whether two terms would be equal once [filtered](Arena::filtered), found without copying
     /// them. `None` if only the copies can tell: when the filter includes more than scalars or drops
     /// binders or definitions, when types hold variables, or when more than leaves must be reordered.
+    /// A [reference arena](Arena::reference) always gives `None`.
     pub fn equal_through(
         &mut self,
         a: &Term,
@@ -69,7 +70,7 @@ impl Arena {
         filter: FilterId,
         options: Options,
     ) -> Result<Option<bool>> {
-        if self.filters[filter].always_needs_copies() {
+        if self.is_reference() || self.filters[filter].always_needs_copies() {
             return Ok(None);
         }
         let (roots, queued) = ([self.id(a), self.id(b)], self.work.queued());
@@ -126,7 +127,7 @@ impl Arena {
         if !is_equal {
             self.work.unqueue_after(queued);
         }
-        Ok(is_equal)
+        Ok(self.audited(is_equal, |arena| arena.equal_ids(roots, options)))
     }
 
     #[inline]
@@ -152,6 +153,8 @@ impl Arena {
     }
 
     fn are_large_and_alike(&self, [a, b]: [Id; 2]) -> bool {
-        !self.store.plainly_differ(a, b) && self.store.cell(a).is_large()
+        self.store.takes_shortcuts
+            && !self.store.plainly_differ(a, b)
+            && self.store.cell(a).is_large()
     }
 }

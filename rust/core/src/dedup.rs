@@ -152,6 +152,7 @@ impl<V> DedupTable<V> {
     #[inline]
     fn hash(&self, arena: &mut Arena, key: Id, tier: usize) -> Result<u64> {
         match tier {
+            1 if arena.is_reference() => Ok(0),
             1 => Ok(arena.store.sample_hash(key)),
             _ => arena.hash_id(key, Options { skip_tensor_content: tier == 0, ..self.options }),
         }

@@ -115,22 +115,24 @@ impl Arena {
         }
         let cached =
             |hashes: &CachedHashes| hashes[usize::from(reads_tensors)][usize::from(map_free_vars)];
+        let ask_again = |arena: &mut Self| arena.hash_id(id, options);
         if header.has(flag::CACHED)
+            && self.store.takes_shortcuts
             && let Some(hash @ 1..) = self.store.hashes.get(&id).map(cached)
         {
-            return Ok(hash);
+            return Ok(self.audited(hash, ask_again));
         }
 
         let Self { store, bindings: [bindings, _], work, interrupt, .. } = self;
         let mut wiring = Wiring { state: header.blind_hash(), steps: 0, reads_tensors, work };
         fold((store, bindings, *interrupt), id, map_free_vars, &mut wiring, |_| ())?;
         let hash = mix(wiring.state, SEED) & store.hash_mask;
-        if wiring.steps > QUICK_STEPS && !work.is_pending() {
+        if wiring.steps > QUICK_STEPS && !work.is_pending() && store.takes_shortcuts {
             store.hashes.entry(id).or_default()[usize::from(reads_tensors)]
                 [usize::from(map_free_vars)] = hash;
             store.header_mut(id).bits |= flag::CACHED;
         }
-        Ok(hash)
+        Ok(self.audited(hash, ask_again))
     }
 }
 

@@ -44,6 +44,7 @@ mod hash;
 mod import;
 pub mod passes;
 mod path;
+mod reference;
 mod schema;
 mod sorted;
 mod store;

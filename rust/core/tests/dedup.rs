@@ -14,15 +14,15 @@ fn weights(sampled: u8, hidden: u16) -> Tensor {
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(450))]
 
     #[test]
     fn a_table_acts_like_a_list(
         steps in prop::collection::vec((0..3, 0..2u64, 0..2u64, 0..3u8, 0..3u16), 0..120),
         options in prop::sample::select(&ALL_OPTIONS[..]),
-        collides: bool,
+        new in prop::sample::select(&[Arena::new, Arena::with_colliding_hashes, Arena::reference][..]),
     ) {
-        let mut lang = Lang::with_collisions(collides);
+        let mut lang = Lang::in_arena(new());
         let (mut table, mut list) = (DedupTable::new(options), Vec::new());
         for (step, (action, x, y, sampled, hidden)) in steps.into_iter().enumerate() {
             let code = node(Op::Lambda, [&var(x), &var(y)]);

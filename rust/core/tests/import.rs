@@ -6,7 +6,7 @@ use structhash::{
     SchemaId, Source, Term,
 };
 
-use crate::common::{MAPPED, assert_empty, seeded};
+use crate::common::{MAPPED, assert_empty, new_arena, seeded};
 use Object::*;
 
 #[derive(Clone, Debug)]
@@ -54,6 +54,10 @@ impl Source for Graph {
         })
     }
 
+    fn is_light(&self, (): &()) -> bool {
+        true
+    }
+
     fn open(&mut self, &at: &usize, (): (), children: &mut Vec<usize>) -> Result<Opened> {
         self.opened += 1;
         let node = |schema| Ok(Opened::Node(schema, Identity::External(at as u64)));
@@ -75,7 +79,10 @@ impl Source for Graph {
 
 impl Graph {
     fn new(objects: impl Into<Vec<Object>>) -> Self {
-        let mut arena = Arena::new();
+        Self::in_arena(Arena::new(), objects)
+    }
+
+    fn in_arena(mut arena: Arena, objects: impl Into<Vec<Object>>) -> Self {
         let var = Schema::record("Var", [Field::new("note").ignored(), Field::new("type")]);
         let lambda = [Field::new("params").binds(["params", "body"]), Field::new("body")];
         let var = arena.define(var.kind(Kind::Var)).unwrap();
@@ -212,6 +219,20 @@ fn repeated_imports_of_a_cycle_collect_themselves() {
     }
 }
 
+#[test]
+fn only_a_reference_arena_builds_all_that_it_hashes_or_compares() {
+    for is_reference in [false, true] {
+        let objects = [Tuple(vec![2]), Tuple(vec![3]), Int(0), Int(1)];
+        let mut graph = Graph::in_arena(new_arena(is_reference), objects);
+        let mut importer = Importer::default();
+        let hash = importer.hash_unbuilt(&mut graph, 0, Options::EXACT).unwrap();
+        let terms = importer.import_in_step(&mut graph, [0, 1]).unwrap();
+        assert_eq!((hash.is_none(), terms.is_some()), (is_reference, is_reference));
+        importer.clear(&mut graph);
+        graph.finish(terms.into_iter().flatten());
+    }
+}
+
 const OBJECTS: usize = 7;
 
 fn objects() -> impl Strategy<Value = Vec<Object>> {
@@ -232,8 +253,8 @@ proptest! {
 
     /// Where an importer enters a cycle, and what it shares, decide its cells but no answer.
     #[test]
-    fn cyclic_graphs_mean_the_same_from_every_entry(objects in objects()) {
-        let mut graph = Graph::new(objects);
+    fn cyclic_graphs_mean_the_same_from_every_entry(objects in objects(), is_reference: bool) {
+        let mut graph = Graph::in_arena(new_arena(is_reference), objects);
         let mut importer = Importer::default();
         let mut terms = Vec::new();
         for root in 0..OBJECTS {

@@ -11,6 +11,7 @@ mod memory;
 mod memos;
 mod passes;
 mod ranks;
+mod reference;
 mod scale;
 mod tensors;
 mod values;

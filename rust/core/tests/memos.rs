@@ -74,11 +74,11 @@ impl Twins {
 }
 
 proptest! {
-    #![proptest_config(seeded(150))]
+    #![proptest_config(seeded(300))]
 
     #[test]
-    fn the_last_pair_is_judged_afresh(seed: u64, count in 1..80usize) {
-        let (mut lang, mut twins) = (Lang::new(), Twins::new(seed));
+    fn the_last_pair_is_judged_afresh(seed: u64, count in 1..80usize, is_reference: bool) {
+        let (mut lang, mut twins) = (Lang::in_arena(new_arena(is_reference)), Twins::new(seed));
         let history = twins.items(count).map(tuple);
         for ending in 0..16 {
             let last = match ending % 2 {

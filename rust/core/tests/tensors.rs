@@ -23,8 +23,15 @@ fn offsets(shape: &[usize], strides: &[isize]) -> Vec<isize> {
 /// How two tensors differ. Checks that every function agrees.
 #[track_caller]
 fn difference(a: impl Into<Arc<Tensor>>, b: impl Into<Arc<Tensor>>) -> Option<Difference> {
-    let mut arena = Arena::new();
-    let [a, b] = [a.into(), b.into()].map(|tensor| arena.tensor(tensor).unwrap());
+    let tensors = [a.into(), b.into()];
+    let difference = difference_in(Arena::new(), tensors.clone());
+    assert_eq!(difference_in(Arena::reference(), tensors), difference);
+    difference
+}
+
+#[track_caller]
+fn difference_in(mut arena: Arena, tensors: [Arc<Tensor>; 2]) -> Option<Difference> {
+    let [a, b] = tensors.map(|tensor| arena.tensor(tensor).unwrap());
     let mismatch = arena.first_mismatch(&a, &b, Options::EXACT).unwrap();
     let difference = mismatch.map(|mismatch| mismatch.difference);
     let (same, same_type) = (difference.is_none(), difference != Some(Difference::TensorType));

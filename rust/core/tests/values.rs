@@ -19,7 +19,7 @@ fn assert_ascending(arena: &mut Arena, terms: &[Term]) {
 
 #[test]
 fn types_are_strict_and_scalars_sort_by_value() {
-    for mut arena in [Arena::new(), Arena::with_colliding_hashes()] {
+    for mut arena in [Arena::new(), Arena::with_colliding_hashes(), Arena::reference()] {
         let mut terms = vec![arena.none(), arena.bool(false), arena.bool(true)];
         let edges = [0, 7, 28, 63, 64, 71, 100].map(|bits| 1i128 << bits);
         let mut ints: Vec<_> = edges.iter().flat_map(|&n| [-n - 1, -n, n - 1, n]).collect();

@@ -155,7 +155,7 @@ mod internals {
         // SAFETY: only heap types have inline values, shared keys are strings, and an instance
         // with valid values has room for each, which is how CPython itself walks them.
         unsafe {
-            if ffi::PyType_HasFeature(class, INLINE_VALUES) == 0 {
+            if ffi::PyType_HasFeature(class, INLINE_VALUES) == 0 || crate::is_reference() {
                 return None;
             }
             // Four bytes come first: the capacity, the size, and whether embedded and valid.
@@ -178,7 +178,7 @@ mod internals {
             let dict = &*dict.cast::<ffi::PyDictObject>();
             let keys = dict.ma_keys.cast::<Keys>();
             let is_dense = (*keys).kind == STRING_KEYS && (*keys).entries == dict.ma_used;
-            is_dense.then(|| entries_of(keys))
+            (is_dense && !crate::is_reference()).then(|| entries_of(keys))
         }
     }
 }

@@ -16,6 +16,7 @@ mod mapped_files;
 mod object;
 mod pool;
 mod questions;
+mod reference;
 pub mod scalars;
 mod settings;
 mod signals;
@@ -31,6 +32,7 @@ pub use instance::{inline_attribute, prefetch, read_ahead};
 pub use mapped_files::Watch;
 pub use object::Object;
 pub use questions::ask;
+pub use reference::is_reference;
 pub use settings::{Purpose, Settings};
 pub use signals::{handle_interrupt, pauses, take_interrupt};
 pub use state::{

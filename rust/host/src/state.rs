@@ -47,7 +47,10 @@ pub fn try_read_state<T>(py: Python<'_>, read: impl FnOnce(&State) -> T) -> Opti
 
 pub fn initialize(py: Python<'_>) -> PyResult<()> {
     let mut state = STATE.get(py).borrow_mut();
-    let state = state.get_or_insert_default();
+    let state = match &mut *state {
+        Some(state) => state,
+        none => none.insert(State { arena: crate::reference::choose_arena()?, ..State::default() }),
+    };
     for &schema in &EMPTIES[state.empties.len()..] {
         state.empties.push(state.arena.node(schema, &[]).map_err(from_core)?);
     }

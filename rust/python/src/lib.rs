@@ -78,6 +78,7 @@ mod _core {
         collector::install(module)?;
         module.add("Handle", handle::create_type(module.py(), node::new)?)?;
         adapters::ADAPTERS.iter().try_for_each(|adapter| adapter.add_to_module(module))?;
+        module.add("REFERENCE", host::is_reference())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -72,7 +72,9 @@ pub(super) fn are_equal_values(
     roots: &[Held; 2],
     reading: Reading,
 ) -> PyResult<bool> {
-    if let Some(verdict) = in_step::are_equal(py, roots, reading)? {
+    if !host::is_reference()
+        && let Some(verdict) = in_step::are_equal(py, roots, reading)?
+    {
         return Ok(verdict);
     }
     let [left, right] = roots.clone();

@@ -48,8 +48,8 @@ impl Arena {
         if declared.form != Form::Sequence {
             return Ok(None);
         }
-        let is_long = cell.len > SHORT;
-        if is_long && let Some(&bag) = self.store.bags.get(&sequence) {
+        let is_cached = cell.len > SHORT && self.store.takes_shortcuts;
+        if is_cached && let Some(&bag) = self.store.bags.get(&sequence) {
             return Ok(Some(self.store.retain(bag)));
         }
         require_room_for(size_of_val(cell.children()))?;
@@ -65,7 +65,7 @@ impl Arena {
         }
         let bag =
             self.write_unordered(bag, &items).inspect_err(|_| self.store.release_all(&items))?;
-        if is_long && self.store.bags.try_reserve(2).is_ok() {
+        if is_cached && self.store.bags.try_reserve(2).is_ok() {
             for (id, other) in [(sequence, bag), (bag, sequence)] {
                 self.store.bags.insert(id, other);
                 self.store.header_mut(id).bits |= flag::CACHED;

@@ -113,7 +113,7 @@ impl Arena {
         children: &[Id],
         is_kept: bool,
     ) -> Result<Id> {
-        let schema = &self.store.schemas[id];
+        let (schema, is_kept) = (&self.store.schemas[id], is_kept && self.store.takes_shortcuts);
         let built = if schema.is_just(children.len()) {
             self.write_simple(id, children, schema.ignored, is_kept)
         } else if let Some(modes) = schema.flat_modes().filter(|_| is_kept) {

@@ -215,6 +215,13 @@ fn values_in(holes: &[u32]) -> impl Iterator<Item = Id> {
 }
 
 impl Store {
+    /// Whether to read the outline of a cell with these flags. A reference arena builds none, so
+    /// only an audit has any to pass over.
+    #[inline(always)]
+    pub fn reads_outline(&self, flags: u32) -> bool {
+        flags & flag::HAS_OUTLINE != 0 && (!cfg!(debug_assertions) || self.takes_shortcuts)
+    }
+
     /// The holes and the skeleton of a cell that has an outline.
     #[inline(always)]
     pub fn outline<'a>(&self, cell: Cell<'a>) -> (&'a [u32], &'a [u32]) {

@@ -23,7 +23,8 @@ impl Arena {
         let stride = self.store.schemas[schema].form.stride();
         let item = |position: u32| &children[position as usize * stride..][..stride];
         let mut order: SmallVec<u32, 16> = (0..(children.len() / stride) as u32).collect();
-        let is_settled = self.store.sort_by_strings(children, stride, &mut order);
+        let is_settled =
+            self.store.takes_shortcuts && self.store.sort_by_strings(children, stride, &mut order);
         let mut compare = |a: u32, b: u32, skip| self.order_items(item(a), item(b), skip);
         if !is_settled {
             try_sort(&mut order, &mut |a, b| match compare(a, b, true)? {

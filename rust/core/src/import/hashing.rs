@@ -50,6 +50,9 @@ impl<I: Clone> Importer<I> {
         root: I,
         options: Options,
     ) -> Result<Option<u64>, Failure<S::Error>> {
+        if source.with_arena(|arena| arena.is_reference()) {
+            return Ok(None);
+        }
         let (mut items, mut frames) = (take(&mut self.waiting[0]), take(&mut self.hashing));
         items.push(root);
         let hash = self.hash_items(source, &mut items, &mut frames, options);

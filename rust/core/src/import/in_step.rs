@@ -41,6 +41,9 @@ impl<I: Clone> Importer<I> {
         source: &mut S,
         roots: [I; 2],
     ) -> Result<Option<[Term; 2]>, Failure<S::Error>> {
+        if source.with_arena(|arena| arena.is_reference()) {
+            return self.import_both(source, roots).map(Some);
+        }
         let (mut residue, mut pending) = (Residue::default(), take(&mut self.waiting));
         let result = self.cancel(source, &roots, &mut pending, &mut residue);
         self.waiting = pending.map(emptied);
@@ -70,10 +73,17 @@ impl<I: Clone> Importer<I> {
         if !result.map_err(|error| self.locate(source, &roots, error))? {
             return Ok(None);
         }
-        let [a, b] = roots;
+        self.import_both(source, roots).map(Some)
+    }
+
+    fn import_both<S: Source<Item = I>>(
+        &mut self,
+        source: &mut S,
+        [a, b]: [I; 2],
+    ) -> Result<[Term; 2], Failure<S::Error>> {
         let a = self.import(source, a)?;
         match self.import(source, b) {
-            Ok(b) => Ok(Some([a, b])),
+            Ok(b) => Ok([a, b]),
             Err(failure) => {
                 source.with_arena(|arena| arena.release(a));
                 Err(failure)

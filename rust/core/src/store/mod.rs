@@ -46,6 +46,8 @@ pub(crate) struct Store {
     pub unshared: Vec<u32>,
     /// Applied to every hash. Tests zero it to make everything collide.
     pub hash_mask: u64,
+    /// False in a [reference arena](crate::Arena::reference), and during an audit.
+    pub takes_shortcuts: bool,
 }
 
 impl Store {
@@ -63,6 +65,7 @@ impl Store {
             detached: Vec::new(),
             unshared: Vec::new(),
             hash_mask,
+            takes_shortcuts: true,
         }
     }
 

@@ -134,6 +134,8 @@ pub struct Lang {
     /// If present, each variable is built once with a fresh identity, as node classes do. Only
     /// such variables take an outline's quick path.
     pub own_variables: Option<HashMap<u64, Term>>,
+    /// The same language in a reference arena, once a check has needed it.
+    pub reference: Option<Box<Lang>>,
     schemas: HashMap<Op, SchemaId>,
 }
 
@@ -143,13 +145,18 @@ impl Lang {
     }
 
     pub fn with_collisions(collides: bool) -> Self {
-        let mut arena = if collides { Arena::with_colliding_hashes() } else { Arena::new() };
+        let arena = if collides { Arena::with_colliding_hashes() } else { Arena::new() };
+        Self { collides, ..Self::in_arena(arena) }
+    }
+
+    pub fn in_arena(mut arena: Arena) -> Self {
         let records = RECORDS.map(|op| (op, arena.define(op.schema()).unwrap()));
         let built_in =
             [(Op::Tuple, SchemaId::TUPLE), (Op::Dict, SchemaId::DICT), (Op::Set, SchemaId::SET)];
         Self {
             arena,
-            collides,
+            collides: false,
+            reference: None,
             own_variables: None,
             schemas: records.into_iter().chain(built_in).collect(),
         }

@@ -5,10 +5,10 @@ pub mod language;
 pub mod oracle;
 pub mod sieve;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use proptest::test_runner::{Config, RngSeed};
-use structhash::{Error, Options};
+use structhash::{Arena, Error, Fingerprint, Options};
 
 pub use language::*;
 pub use sieve::Sieve;
@@ -28,6 +28,10 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed, failure_persistence: None, ..Config::default() }
 }
 
+pub fn new_arena(is_reference: bool) -> Arena {
+    if is_reference { Arena::reference() } else { Arena::new() }
+}
+
 /// Small choices that are not worth shrinking.
 pub struct Dice(pub u64);
 
@@ -38,7 +42,8 @@ impl Dice {
     }
 }
 
-/// Builds each expression as asked, and checks every answer about each, and about each pair.
+/// Builds each expression as asked, and checks every answer about each, and about each pair. It
+/// does so again in a reference arena, which must give the same hashes and fingerprints too.
 pub fn check_against_oracle(lang: &mut Lang, builds: &[(Expr, Sharing)], options: Options) {
     check_through(lang, builds, options, None);
 }
@@ -50,6 +55,28 @@ pub fn check_through(
     options: Options,
     sieve: Option<Sieve>,
 ) -> usize {
+    let new_reference = || Box::new(Lang::in_arena(Arena::reference()));
+    let mut reference = lang.reference.take().unwrap_or_else(new_reference);
+    reference.own_variables = lang.own_variables.is_some().then(HashMap::new);
+    let (expected, uncopied) = check_in(&mut reference, builds, options, sieve);
+    assert_eq!(uncopied, 0);
+    assert_empty(&reference.arena);
+    lang.reference = Some(reference);
+
+    let (digests, uncopied) = check_in(lang, builds, options, sieve);
+    for ((hash, fingerprint), expected) in digests.into_iter().zip(expected) {
+        assert_eq!((if lang.collides { expected.0 } else { hash }, fingerprint), expected);
+    }
+    uncopied
+}
+
+/// Also returns the hash and the fingerprint of each build that has them.
+fn check_in(
+    lang: &mut Lang,
+    builds: &[(Expr, Sharing)],
+    options: Options,
+    sieve: Option<Sieve>,
+) -> (Vec<(u64, Option<Fingerprint>)>, usize) {
     if lang.own_variables.is_some() {
         // The oracle orders free variables by number, and fresh identities go by creation.
         let mut variables = BTreeMap::new();
@@ -121,11 +148,12 @@ pub fn check_through(
             }
         }
     }
+    let digests = readable.iter().map(|&(_, _, hash, fingerprint)| (hash, fingerprint)).collect();
     let terms = readable.into_iter().map(|(term, ..)| term).chain(originals);
     let terms =
         terms.chain(lang.own_variables.take().into_iter().flat_map(|own| own.into_values()));
     terms.for_each(|term| arena.release(term));
-    uncopied
+    (digests, uncopied)
 }
 
 fn gather_variables(expr: &Expr, variables: &mut BTreeMap<u64, Expr>) {

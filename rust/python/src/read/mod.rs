@@ -60,7 +60,8 @@ impl<'py> Reader<'py> {
     pub fn compare_only(&mut self, roots: impl Iterator<Item = Bound<'py, PyAny>>) {
         let mut adapters = roots.map(|root| Some(self.adapter_plan(&root)?.adapter));
         let first = adapters.next().flatten();
-        self.objects.is_closed = first.is_some() && adapters.all(|adapter| adapter == first);
+        self.objects.is_closed =
+            !host::is_reference() && first.is_some() && adapters.all(|adapter| adapter == first);
     }
 
     #[inline]
@@ -126,6 +127,9 @@ impl<'py> Reader<'py> {
 
     /// For a node's field: an empty dict, or a short sequence of nodes and small scalars.
     fn quick_collection(&self, object: &Bound<'py, PyAny>) -> Option<Owned> {
+        if host::is_reference() {
+            return None;
+        }
         let py = object.py();
         let listed: SmallVec<_, SHORT_SEQUENCE>;
         let items = if let Ok(tuple) = object.cast_exact::<PyTuple>() {
@@ -194,6 +198,9 @@ impl<'py> Reader<'py> {
     ) -> PyResult<Option<[Owned; 2]>> {
         if let Some(first) = self.objects.quick_term(objects[0].as_borrowed()) {
             return Ok(Some([Owned::new(first), self.read(objects[1])?]));
+        }
+        if host::is_reference() {
+            return Ok(Some([self.read(objects[0])?, self.read(objects[1])?]));
         }
         let plans = objects.map(|object| self.adapter_plan(object));
         if let [Some(left), Some(right)] = plans

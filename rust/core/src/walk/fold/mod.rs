@@ -209,7 +209,7 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
     #[inline(always)]
     fn enter(&mut self, id: Id, cell: Cell<'a>, site: Site) -> Result<Run<'a>> {
         self.digest.cell(self.store, id, cell)?;
-        if D::SKIPS_STRUCTURE && cell.has(flag::HAS_OUTLINE) && site == Site::Use {
+        if D::SKIPS_STRUCTURE && self.store.reads_outline(cell.bits) && site == Site::Use {
             return self.fill_holes(self.store.outline(cell).0);
         }
         if !cell.has(flag::SPECIAL) {

@@ -22,7 +22,9 @@ pub(crate) fn compare_isolated(
     b: Id,
     skip_tensor_content: bool,
 ) -> Result<Ordering> {
-    if let Some(order) = order_at_a_glance(&arena.store, a, b) {
+    if arena.store.takes_shortcuts
+        && let Some(order) = order_at_a_glance(&arena.store, a, b)
+    {
         return Ok(order);
     }
     if arena.store.is_under_test() {
@@ -31,30 +33,36 @@ pub(crate) fn compare_isolated(
     }
     let mut cost = 0;
     let (order, _) =
-        walk(&arena.store, &mut arena.bindings, [a, b], skip_tensor_content, &mut cost)?;
-    if cost > SHORT_WALK {
+        walk(&arena.store, &mut arena.bindings, None, [a, b], skip_tensor_content, &mut cost)?;
+    if cost > SHORT_WALK && arena.store.takes_shortcuts {
         // One long walk may be the only one, so it pays for ranking only after the next.
         rank(arena, [a, b], skip_tensor_content)?;
         arena.store.ranks[usize::from(skip_tensor_content)].credit += cost;
     }
-    Ok(order)
+    Ok(arena.audited(order, |Arena { store, bindings, work, interrupt, .. }| {
+        let limits = Some((work, *interrupt));
+        Ok(walk(store, bindings, limits, [a, b], skip_tensor_content, &mut 0)?.0)
+    }))
 }
 
-/// The order, and whether it comes from what two variables refer to.
+/// The order, and whether it comes from what two variables refer to. A cell that is being built
+/// needs its order at once, so only an audit has `limits`.
 fn walk(
     store: &Store,
     bindings: &mut [Bindings; 2],
+    limits: Option<(&mut TensorWork, Interrupt)>,
     roots: [Id; 2],
     skip_tensor_content: bool,
     cost: &mut usize,
 ) -> Result<(Ordering, bool)> {
+    let mut unlimited = TensorWork::default();
+    let (work, interrupt) = limits.unwrap_or((&mut unlimited, Interrupt::default()));
     let question = Question {
         options: Options { map_free_vars: true, skip_tensor_content },
         isolated: true,
         filter: None,
-        interrupt: Interrupt::default(),
+        interrupt,
     };
-    let work = &mut TensorWork::default();
     let walked = Pair::<ORDER>::walk(store, bindings, work, roots, question, &mut Trail::new());
     *cost += WALK_COST + std::mem::take(&mut bindings[0].isolation).cost;
     match walked {
@@ -107,7 +115,7 @@ fn rank_cell(arena: &mut Arena, id: Id, skip_tensor_content: bool, cost: &mut us
     let free = find_occurrences(store, id, &known, cost)?;
     let mut compare = |shape, is_mirrored: bool| {
         let roots = [id, ranks.example(shape)];
-        let (order, is_in_names) = walk(store, bindings, roots, skip_tensor_content, cost)?;
+        let (order, is_in_names) = walk(store, bindings, None, roots, skip_tensor_content, cost)?;
         Ok(if is_mirrored && is_in_names { order.reverse() } else { order })
     };
     let shape = match ranks.order.search(|shape| compare(shape, false))? {

@@ -214,7 +214,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                 if x.schema() != y.schema() && !store.schemas.are_alike(x.schema(), y.schema()) {
                     return Err(self.unlike(a, b));
                 }
-                if WANTS == EQUALITY && x.hash != y.hash {
+                if WANTS == EQUALITY && x.hash != y.hash && store.takes_shortcuts {
                     return Err(Stop::Differ(Ordering::Less, Difference::Value));
                 }
                 if a.tag() == Tag::Named {
@@ -229,7 +229,10 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                         continue;
                     }
                     site = Site::Use;
-                } else if a.tag() == Tag::Plain && !self.includes_fields() && have_same_leaves(x, y)
+                } else if a.tag() == Tag::Plain
+                    && !self.includes_fields()
+                    && have_same_leaves(x, y)
+                    && store.takes_shortcuts
                 {
                     continue;
                 }
@@ -237,6 +240,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                     && self.isolated
                     && x.is_large()
                     && site == Site::Use
+                    && store.takes_shortcuts
                     && self.pass_by_rank([a, b])?
                 {
                     continue;
@@ -298,7 +302,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         // An outline reads a variable's type once, which can change which difference is first.
         let reads_outlines =
             WANTS == EQUALITY || WANTS == FILTERED && self.may_guess_from_outline(x);
-        if reads_outlines && x.bits & y.bits & flag::HAS_OUTLINE != 0 && site == Site::Use {
+        if reads_outlines && self.store.reads_outline(x.bits & y.bits) && site == Site::Use {
             let ((left, skeleton), (right, other)) = (self.store.outline(x), self.store.outline(y));
             if !self.parts_early(skeleton, [left, right]) && skeleton == other {
                 if WANTS == FILTERED {
@@ -329,6 +333,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         // The fields after a binder's body are mostly options, and not worth coming back for.
         if let [earlier @ .., Step::Unbind, Step::Visit(slots, _)] = steps
             && are_same_and_plain(&x.children()[slots.clone()], &y.children()[slots.clone()])
+            && store.takes_shortcuts
         {
             steps = &steps[..=earlier.len()];
         }
