@@ -77,14 +77,17 @@ impl Arena {
     }
 
     fn with_hash_mask(mask: u64) -> Self {
+        // This only tells arenas apart, and no answer depends on it. An address would not do, as it
+        // is too wide for a term, and the next arena would often get the address of a dropped one.
         static ARENAS: AtomicU32 = AtomicU32::new(0);
+        let store = Store::new(mask);
         Self {
-            store: Store::new(mask),
+            interrupt: Interrupt::on_shortage(&store),
+            store,
             bindings: Default::default(),
             work: TensorWork::default(),
             filters: Filters::default(),
             outliner: Outliner::default(),
-            interrupt: Interrupt::default(),
             answers: 0,
             tag: ARENAS.fetch_add(1, Ordering::Relaxed),
         }

@@ -29,6 +29,13 @@
 //!
 //! A compiler that keeps its own node types implements [`Source`] and reads them in with an
 //! [`Importer`]. [`DedupTable`] maps terms to values under exact equality.
+//!
+//! # Threads
+//!
+//! Every public type that holds data is [`Send`] and [`Sync`], and arenas share nothing. Building
+//! and asking take `&mut Arena`, so give each thread an arena of its own, or lock one. Threads can
+//! read one arena at once through [`View`]s, and can share a [`Tensor`] between arenas. Arenas that
+//! define the same schemas give the same fingerprints.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -64,7 +71,7 @@ pub use path::{Path, PathStep};
 pub use schema::{Commutes, Field, Form, Kind, Role, Schema, SchemaId};
 #[doc(hidden)]
 pub use store::make_slab_room;
-pub use store::{Heap, Island, check_memory, require_room_for, set_memory_check};
+pub use store::{Heap, Island, require_room_for};
 pub use tensor::{Bytes, ElementType, GoOn, Strings, Tensor, TensorWork};
 pub use view::{Value, View};
 

@@ -14,4 +14,5 @@ mod ranks;
 mod reference;
 mod scale;
 mod tensors;
+mod threads;
 mod values;

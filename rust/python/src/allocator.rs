@@ -35,9 +35,8 @@ static GROWING_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// What PyO3 panics with when Python cannot make a number, string or list.
 const NO_OBJECT: &str = "PyObject pointer is null";
 
-/// Makes the first reserve, and has the core check on it.
+/// Makes the first reserve.
 pub fn initialize(py: Python<'_>) -> PyResult<()> {
-    structhash::set_memory_check(require_room);
     require_room().map_err(from_core)?;
 
     // The hook and the exception's class belong to this extension alone.

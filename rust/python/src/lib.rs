@@ -68,6 +68,7 @@ mod _core {
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         allocator::initialize(module.py())?;
         host::internal::initialize(module.py())?;
+        host::with_arena(module.py(), |arena| arena.set_memory_check(allocator::require_room));
         host::internal::set_callbacks(host::internal::Callbacks {
             read_value: |value, purpose| {
                 read::Reader::new(value.py(), purpose, Default::default()).read(value)

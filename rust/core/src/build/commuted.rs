@@ -3,7 +3,7 @@
 //! Doing it as the record is built serves every source alike, and the visitors see only bags.
 
 use super::Ids;
-use crate::store::{Id, flag, require_room_for};
+use crate::store::{Id, flag};
 use crate::{Arena, Form, Identity, Result, Schema, SchemaId};
 
 /// A longer sequence is sorted only once, however many records share it.
@@ -52,7 +52,7 @@ impl Arena {
         if is_cached && let Some(&bag) = self.store.bags.get(&sequence) {
             return Ok(Some(self.store.retain(bag)));
         }
-        require_room_for(size_of_val(cell.children()))?;
+        self.store.require_room_for(size_of_val(cell.children()))?;
         let items = Ids::from(cell.children());
         let bag = if cell.schema() == SchemaId::TUPLE {
             SchemaId::BAG

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::Ids;
 use crate::sorted::try_sort;
-use crate::store::{Cell, Id, Place, Store, flag, require_room_for};
+use crate::store::{Cell, Id, Place, Store, flag};
 use crate::walk::compare_isolated;
 use crate::{Arena, Result, SchemaId};
 
@@ -19,7 +19,7 @@ const BYTES_TO_SORT: usize = 40;
 
 impl Arena {
     pub(super) fn write_unordered(&mut self, schema: SchemaId, children: &[Id]) -> Result<Id> {
-        require_room_for(children.len() * BYTES_TO_SORT)?;
+        self.store.require_room_for(children.len() * BYTES_TO_SORT)?;
         let stride = self.store.schemas[schema].form.stride();
         let item = |position: u32| &children[position as usize * stride..][..stride];
         let mut order: SmallVec<u32, 16> = (0..(children.len() / stride) as u32).collect();

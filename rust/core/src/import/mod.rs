@@ -350,7 +350,7 @@ fn count_down<S: Source>(left: &mut u32, source: &mut S, item: &S::Item) -> Resu
     *left -= 1;
     if *left == 0 {
         *left = ITEMS_BETWEEN_PAUSES;
-        crate::check_memory()?;
+        source.with_arena(|arena| arena.store.check_memory())?;
         source.pause(item)?;
     }
     Ok(())

@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use crate::store::{Id, Store, Tag, require_room_for};
+use crate::store::{Id, Store, Tag};
 use crate::walk::Interrupt;
 use crate::{Arena, DedupTable, Form, Identity, Options, Result, SchemaId, Term, View};
 
@@ -146,7 +146,7 @@ impl<'a> Editor<'a> {
         if is_large && let Some(&first) = self.known.get(&part) {
             return Ok(first);
         }
-        crate::check_memory()?;
+        self.arena.store.check_memory()?;
         let term = self.arena.term(part.0);
         let (slot, _) = self.firsts.find_or_insert(self.arena, &term, || part)?;
         if is_large {
@@ -189,7 +189,7 @@ impl<'a> Editor<'a> {
         if schema.form != Form::Record && !schema.form.is_unordered() {
             return self.assemble(id, Identity::Fresh, children);
         }
-        require_room_for(size_of_val(children))?;
+        store.require_room_for(size_of_val(children))?;
         let ignored = store.ignored_children(cell);
         let mut given: SmallVec<Id, 16> =
             std::iter::repeat_n(Id::NONE, children.len() + ignored.len()).collect();
@@ -229,7 +229,7 @@ impl<'a> Editor<'a> {
     ) -> std::result::Result<Part, E> {
         let (mut done, mut built) = (HashMap::new(), Vec::new());
         let mut pending = vec![(root, false)];
-        let mut interrupt = Interrupt::default();
+        let mut interrupt = Interrupt::on_shortage(&self.arena.store);
         while let Some((part, is_entered)) = pending.pop() {
             interrupt.tick()?;
             let new = if is_entered {

@@ -161,7 +161,7 @@ impl Finished {
     }
 
     fn search(&mut self, arena: &mut Arena, part: Part) -> Result<(Binder, Search)> {
-        crate::check_memory()?;
+        arena.store.check_memory()?;
         let free = self.occurrences.of(&arena.store, part.0)?;
         let binder = Binder { part, blind_hash: arena.store.blind_hash(part.0), free };
         let found = self.order.search(|index| {

@@ -21,7 +21,8 @@ pub use garbage::{Heap, Island};
 pub(crate) use id::{Id, Tag};
 pub(crate) use identities::{Identities, Valued};
 pub(crate) use ranks::Rank;
-pub use room::{check_memory, make_slab_room, require_room_for, set_memory_check};
+pub(crate) use room::MemoryCheck;
+pub use room::{make_slab_room, require_room_for};
 
 use crate::hash::CachedHashes;
 use crate::schema::{Compiled, Schemas};

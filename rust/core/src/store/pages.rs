@@ -3,6 +3,7 @@
 //! A page holds cells of one size, so a freed cell is reused exactly. An emptied page serves any
 //! size again, and beyond a few spares it returns to the allocator. Cells never move.
 
+use super::MemoryCheck;
 use crate::{Error, Result};
 
 /// Addresses count pairs of words, which spans 8 GiB with 30 bits.
@@ -36,6 +37,7 @@ pub(crate) struct Pages {
     with_room: [Vec<u32>; 2 * SIZE_CLASSES],
     vacant: Vec<u32>,
     spare: Vec<Box<[u32]>>,
+    pub memory_check: MemoryCheck,
 }
 
 /// The class and its cell size: every even size up to 32 words, then four sizes a doubling.
@@ -62,6 +64,7 @@ impl Pages {
             with_room: [const { Vec::new() }; 2 * SIZE_CLASSES],
             vacant: Vec::new(),
             spare: Vec::new(),
+            memory_check: || Ok(()),
         }
     }
 
@@ -166,7 +169,7 @@ impl Pages {
         if self.vacant.is_empty() && self.words.len() == MAX_PAGES {
             return Err(Error::Limit("an arena holds at most 8 GiB of nodes"));
         }
-        super::check_memory()?;
+        (self.memory_check)()?;
         let words = match (class != NONE).then(|| self.spare.pop()).flatten() {
             Some(words) => words,
             None => bytemuck::try_zeroed_slice_box(size).map_err(|()| Error::OutOfMemory)?,

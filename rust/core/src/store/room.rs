@@ -6,35 +6,49 @@
 //! in one step asks for its room first.
 
 use std::alloc::System;
-use std::sync::OnceLock;
 
 use slab::Slab;
 
-use crate::{Error, Result};
+use super::Store;
+use crate::{Arena, Error, Result};
 
-static MEMORY_CHECK: OnceLock<fn() -> Result<()>> = OnceLock::new();
+pub(crate) type MemoryCheck = fn() -> Result<()>;
 
-/// Gives the process a function that long work calls now and then, and that ends the work by
-/// returning [`Error::OutOfMemory`]. Only the first call counts.
-pub fn set_memory_check(check: fn() -> Result<()>) {
-    MEMORY_CHECK.get_or_init(|| check);
+impl Arena {
+    /// Gives the arena a function that its long work calls now and then, and that ends the work by
+    /// returning [`Error::OutOfMemory`].
+    pub fn set_memory_check(&mut self, check: fn() -> Result<()>) {
+        self.store.pages.memory_check = check;
+        self.interrupt.memory_check = check;
+    }
 }
 
-/// Calls the function given to [`set_memory_check`], if there is one.
-#[inline]
-pub fn check_memory() -> Result<()> {
-    MEMORY_CHECK.get().map_or(Ok(()), |check| check())
+impl Store {
+    #[inline]
+    pub fn check_memory(&self) -> Result<()> {
+        (self.pages.memory_check)()
+    }
+
+    /// Like [`require_room_for`], but first lets the embedder restore its reserve.
+    #[inline(always)]
+    pub fn require_room_for(&self, bytes: usize) -> Result<()> {
+        if bytes >= GRANTED_BYTES {
+            self.check_memory()?;
+        }
+        require_room_for(bytes)
+    }
 }
+
+const GRANTED_BYTES: usize = 1 << 20;
 
 /// Fails unless the system has this many bytes to give. Less than a mebibyte is taken for granted.
 #[inline(always)]
 pub fn require_room_for(bytes: usize) -> Result<()> {
-    if bytes < 1 << 20 { Ok(()) } else { try_for(bytes) }
+    if bytes < GRANTED_BYTES { Ok(()) } else { try_for(bytes) }
 }
 
 #[cold]
 fn try_for(bytes: usize) -> Result<()> {
-    check_memory()?;
     // The global allocator might draw on its reserve, or fault the memory in.
     let mut trial = Vec::<u8, _>::new_in(System);
     trial.try_reserve_exact(bytes).map_err(Error::from)?;

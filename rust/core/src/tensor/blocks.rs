@@ -89,6 +89,7 @@ pub(super) fn first_where(
     Some(Some(first.into_inner()).filter(|&index| index != usize::MAX))
 }
 
+/// Asking the system takes a fifth as long as hashing a tensor of 4 MiB, so its answer is kept.
 fn cores() -> usize {
     static CORES: AtomicUsize = AtomicUsize::new(0);
     if CORES.load(Relaxed) == 0 {

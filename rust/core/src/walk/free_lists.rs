@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 use super::{OccurrenceTable, TOO_MANY_BINDINGS};
 use crate::Result;
 use crate::schema::Site;
-use crate::store::{Cell, Id, Nesting, Store, flag, require_room_for};
+use crate::store::{Cell, Id, Nesting, Store, flag};
 
 /// A variable's uses and its definitions are listed apart, as they can refer to different bindings.
 type List = Rc<[(Id, Site)]>;
@@ -36,8 +36,8 @@ impl FreeLists {
         if self.entries > MAX_ENTRIES && !self.unlimited {
             return Err(TOO_MANY_BINDINGS);
         }
-        crate::check_memory()?;
-        require_room_for(size_of_val(&free[..]))?;
+        store.check_memory()?;
+        store.require_room_for(size_of_val(&free[..]))?;
         let list: List = free.iter().map(|free| (free.variable, free.site())).collect();
         self.lists.insert(id, list.clone());
         Ok(list)

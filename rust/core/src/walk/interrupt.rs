@@ -1,5 +1,6 @@
 //! Lets an embedder end a long question early, as a shortage of memory does too.
 
+use crate::store::{MemoryCheck, Store};
 use crate::{Arena, Error, Result};
 
 /// Tens of microseconds' worth.
@@ -9,16 +10,18 @@ const STEPS_BETWEEN_POLLS: u32 = 1 << 12;
 #[derive(Clone, Copy)]
 pub(crate) struct Interrupt {
     is_requested: fn() -> bool,
+    pub memory_check: MemoryCheck,
     steps_left: u32,
 }
 
-impl Default for Interrupt {
-    fn default() -> Self {
-        Self { is_requested: || false, steps_left: STEPS_BETWEEN_POLLS }
-    }
-}
-
 impl Interrupt {
+    /// One that only a shortage of memory sets off.
+    #[inline]
+    pub fn on_shortage(store: &Store) -> Self {
+        let memory_check = store.pages.memory_check;
+        Self { is_requested: || false, memory_check, steps_left: STEPS_BETWEEN_POLLS }
+    }
+
     #[inline(always)]
     pub fn tick(&mut self) -> Result<()> {
         self.steps_left -= 1;
@@ -37,7 +40,7 @@ impl Interrupt {
     #[cold]
     fn poll(&mut self) -> Option<Cause> {
         self.steps_left = STEPS_BETWEEN_POLLS;
-        match crate::check_memory() {
+        match (self.memory_check)() {
             Ok(()) => (self.is_requested)().then_some(Cause::Request),
             Err(_) => Some(Cause::Memory),
         }

@@ -13,7 +13,7 @@ use super::Interrupt;
 use crate::Result;
 use crate::hash::{SEED, mix};
 use crate::schema::{Modes, Site, Step};
-use crate::store::{Cell, Id, Store, Tag, require_room_for};
+use crate::store::{Cell, Id, Store, Tag};
 
 /// The first use, or the first definition, of a free variable. The two can refer to different
 /// bindings.
@@ -170,15 +170,15 @@ impl Occurrences {
     }
 
     /// Adds those of a later cell, moving the fewer into the more. Returns how many it moved.
-    fn append(&mut self, later: Self) -> Result<usize> {
+    fn append(&mut self, store: &Store, later: Self) -> Result<usize> {
         if self.len == 0 {
             *self = later;
             return Ok(0);
         }
         let is_longer = later.len > 2 * self.len;
         let moved = if is_longer { self.list()? } else { later.list_unlike(self)? };
-        crate::check_memory()?;
-        require_room_for(moved.len() * ENTRY_BYTES)?;
+        store.check_memory()?;
+        store.require_room_for(moved.len() * ENTRY_BYTES)?;
         if is_longer {
             *self = later;
             for &earlier in moved.iter().rev() {
@@ -211,7 +211,7 @@ pub(crate) fn bottom_up<S>(
     let is_due = |state: &S, id| is_large_term(store(state), id) && !is_done(state, id);
     let mut pending: Vec<(Id, usize)> =
         is_due(state, root).then_some((root, 0)).into_iter().collect();
-    let mut interrupt = Interrupt::default();
+    let mut interrupt = Interrupt::on_shortage(store(state));
     while let Some((id, next)) = pending.last_mut() {
         interrupt.tick()?;
         if !go_on(state) {
@@ -241,7 +241,7 @@ impl OccurrenceTable {
         let is_done =
             |(_, table): &(_, &mut Self), id: Id| !id.is_open() || table.0.contains_key(&id);
         let finish = |(_, table): &mut (_, &mut Self), id| {
-            crate::check_memory()?;
+            store.check_memory()?;
             table.0.insert(id, find(table, id)?);
             Ok(())
         };
@@ -263,7 +263,7 @@ pub(crate) fn find_occurrences<'a>(
 ) -> Result<Occurrences> {
     let mut found = Occurrences::default();
     if id.is_open() {
-        let interrupt = Interrupt::default();
+        let interrupt = Interrupt::on_shortage(store);
         Finder { store, known, cost, interrupt }.add_cell(store.cell(id), &mut found)?;
     }
     Ok(found)
@@ -294,7 +294,7 @@ impl Finder<'_, '_> {
                     for binder in &binders {
                         self.remove_bound(cell, binder, &mut inner)?;
                     }
-                    *self.cost += found.append(inner)?;
+                    *self.cost += found.append(self.store, inner)?;
                 }
             }
         }
@@ -342,7 +342,7 @@ impl Finder<'_, '_> {
                 found.push(id, key_of(cell.who().index(), site));
             }
             if is_large_term(self.store, id) {
-                *self.cost += found.append((self.known)(id).clone())?;
+                *self.cost += found.append(self.store, (self.known)(id).clone())?;
             } else if !self.store.is_variable(id) {
                 self.add_cell(cell, found)?;
             }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Bindings, FreeLists, Name, Occurrence, Occurrences, Scopes};
 use crate::schema::Site;
 use crate::sorted::try_sort;
-use crate::store::{Cell, Id, Place, Store, Tag, check_memory, flag, require_room_for};
+use crate::store::{Cell, Id, Place, Store, Tag, flag};
 use crate::{Error, Form, Result};
 
 /// Sorts after every real name.
@@ -36,7 +36,7 @@ pub(super) fn settle_ties(
     (bindings, scopes, lists): (&Bindings, &mut Scopes, &mut FreeLists),
     map_free_vars: bool,
 ) -> Result<SmallVec<usize, 8>> {
-    require_room_for(cell.len as usize * BYTES_TO_SETTLE)?;
+    store.require_room_for(cell.len as usize * BYTES_TO_SETTLE)?;
     let form = store.schema_of(cell).form;
     let slots_of = |index: usize| index * form.stride()..(index + 1) * form.stride();
     let places = store.tail(cell);
@@ -105,7 +105,7 @@ impl Namer<'_> {
                 parts.push(Part::One(UNKNOWN));
                 continue;
             }
-            check_memory()?;
+            store.check_memory()?;
             let free = lists.occurrences.of(store, id)?;
             if free.are_many(store) {
                 parts.push(Part::Many(Box::new(free)));

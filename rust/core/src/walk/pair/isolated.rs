@@ -56,7 +56,7 @@ fn walk(
     cost: &mut usize,
 ) -> Result<(Ordering, bool)> {
     let mut unlimited = TensorWork::default();
-    let (work, interrupt) = limits.unwrap_or((&mut unlimited, Interrupt::default()));
+    let (work, interrupt) = limits.unwrap_or((&mut unlimited, Interrupt::on_shortage(store)));
     let question = Question {
         options: Options { map_free_vars: true, skip_tensor_content },
         isolated: true,
@@ -108,7 +108,7 @@ fn rank(arena: &mut Arena, roots: [Id; 2], skip_tensor_content: bool) -> Result<
 
 /// Its large children must be ranked.
 fn rank_cell(arena: &mut Arena, id: Id, skip_tensor_content: bool, cost: &mut usize) -> Result<()> {
-    crate::store::check_memory()?;
+    arena.store.check_memory()?;
     let (Arena { store, bindings, .. }, which) = (arena, usize::from(skip_tensor_content));
     let ranks = &store.ranks[which];
     let known = |child| &ranks.get(child).expect("children are ranked first").free;
