@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::build::Outliner;
+use crate::build::Flattener;
 use crate::filter::Filters;
 use crate::store::{Cell, Id, Store};
 use crate::walk::{Bindings, Interrupt};
@@ -22,7 +22,7 @@ pub struct Arena {
     pub(crate) bindings: [Bindings; 2],
     pub(crate) work: TensorWork,
     pub(crate) filters: Filters,
-    pub(crate) outliner: Outliner,
+    pub(crate) flattener: Flattener,
     pub(crate) interrupt: Interrupt,
     /// How many answers a debug build could have audited.
     pub(crate) answers: u32,
@@ -87,7 +87,7 @@ impl Arena {
             bindings: Default::default(),
             work: TensorWork::default(),
             filters: Filters::default(),
-            outliner: Outliner::default(),
+            flattener: Flattener::default(),
             answers: 0,
             tag: ARENAS.fetch_add(1, Ordering::Relaxed),
         }

@@ -140,7 +140,8 @@ impl Arena {
         if roots[0] == roots[1] {
             return Ok(None);
         }
-        // Equality can read outlines, so it finds that nothing differs several times sooner.
+        // Only equality can read flatterms, so asking it first is several times quicker for equal
+        // terms.
         if WANTS != EQUALITY && self.are_large_and_alike(roots) && self.equal_ids(roots, options)? {
             return Ok(None);
         }

@@ -1,7 +1,7 @@
 //! The cryptographic digest of a term, for caches that outlive a process.
 //!
 //! It is BLAKE3 over a prefix-free encoding: each item starts with a tag, and numbers are
-//! little-endian. The encoding, the fold's spellings and cuts, the order of unordered items and
+//! little-endian. The encoding, the fold's canonical names and cuts, the order of unordered items and
 //! the schema signature are all frozen for a version.
 
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use hashbrown::HashSet;
 
 use crate::store::{Cell, Id, Store};
-use crate::walk::{Digest, Spelling, fold};
+use crate::walk::{CanonicalName, Digest, fold};
 use crate::{Arena, Error, Form, Kind, Result, SchemaId, TensorWork, Term, View};
 
 /// The first byte of every fingerprint.
@@ -48,7 +48,7 @@ impl Arena {
         let root = self.id(term);
         let Self { store, bindings: [bindings, _], work, interrupt, .. } = self;
         let mut bytes = Vec::with_capacity(1 << 10);
-        bytes.extend([Item::Root as u8, FINGERPRINT_VERSION, u8::from(map_free_vars)]);
+        bytes.extend([EncodingTag::Root as u8, FINGERPRINT_VERSION, u8::from(map_free_vars)]);
         let (schemas, symbols, values) = Default::default();
         let recent = [SchemaId::INT; 16];
         let mut encoder = Encoder { bytes, work, schemas, recent, symbols, values };
@@ -56,7 +56,7 @@ impl Arena {
         fold((store, bindings, *interrupt), root, map_free_vars, &mut encoder, |_| ())?;
         // A key is too short to stand for its value, so each value follows in full.
         for (key, value) in std::mem::take(&mut encoder.values) {
-            encoder.item(Item::Value, &key.to_le_bytes());
+            encoder.item(EncodingTag::Value, &key.to_le_bytes());
             fold((store, bindings, *interrupt), value, false, &mut encoder, |_| ())?;
         }
 
@@ -68,7 +68,8 @@ impl Arena {
     }
 }
 
-enum Item {
+/// The first byte of each item of the encoding.
+enum EncodingTag {
     Root = 0,
     Immediate = 1,
     BuiltIn = 2,
@@ -92,8 +93,8 @@ struct Encoder<'a> {
 }
 
 impl Encoder<'_> {
-    fn item(&mut self, item: Item, bytes: &[u8]) {
-        self.bytes.push(item as u8);
+    fn item(&mut self, tag: EncodingTag, bytes: &[u8]) {
+        self.bytes.push(tag as u8);
         self.bytes.extend_from_slice(bytes);
     }
 
@@ -109,8 +110,8 @@ impl Encoder<'_> {
 
 impl Digest for Encoder<'_> {
     type Summary = [u8; 32];
-    type Spelled = Spelling;
-    const BUSHINESS: u64 = 128;
+    type EncodedName = CanonicalName;
+    const BINDER_DENSITY: u64 = 128;
     const SKIPS_STRUCTURE: bool = false;
 
     fn reads_plain(&mut self, _: &Store, _: Id) -> bool {
@@ -122,15 +123,15 @@ impl Digest for Encoder<'_> {
     }
 
     fn immediate(&mut self, id: Id) {
-        self.item(Item::Immediate, &id.0.to_le_bytes());
+        self.item(EncodingTag::Immediate, &id.0.to_le_bytes());
     }
 
     fn cell(&mut self, store: &Store, id: Id, cell: Cell<'_>) -> Result<()> {
         let schema = store.schema_of(cell);
         if cell.schema().is_built_in() {
-            self.item(Item::BuiltIn, &[cell.schema().index() as u8]);
+            self.item(EncodingTag::BuiltIn, &[cell.schema().index() as u8]);
         } else {
-            self.item(Item::Declared, &schema.signature);
+            self.item(EncodingTag::Declared, &schema.signature);
             let recent = &mut self.recent[cell.schema().index() % 16];
             if std::mem::replace(recent, cell.schema()) != cell.schema() {
                 self.schemas.insert(cell.schema());
@@ -172,16 +173,16 @@ impl Digest for Encoder<'_> {
         if is_read {
             return Ok(());
         }
-        self.item(Item::UnreadType, &[]);
+        self.item(EncodingTag::UnreadType, &[]);
         self.cell(store, id, store.cell(id))
     }
 
-    fn spell(spelling: Spelling) -> Spelling {
-        spelling
+    fn encode_name(canonical: CanonicalName) -> CanonicalName {
+        canonical
     }
 
-    fn name(&mut self, (class, value): Spelling) {
-        self.item(Item::Name, &class.to_le_bytes());
+    fn name(&mut self, (class, value): CanonicalName) {
+        self.item(EncodingTag::Name, &class.to_le_bytes());
         self.bytes.extend(value.to_le_bytes());
     }
 
@@ -204,6 +205,6 @@ impl Digest for Encoder<'_> {
     }
 
     fn absorb(&mut self, summary: [u8; 32]) {
-        self.item(Item::Summary, &summary);
+        self.item(EncodingTag::Summary, &summary);
     }
 }

@@ -9,7 +9,7 @@ use twox_hash::XxHash3_64;
 
 use crate::schema::Compiled;
 use crate::store::{Cell, Id, Store, flag};
-use crate::walk::{Digest, Spelling, fold};
+use crate::walk::{CanonicalName, Digest, fold};
 use crate::{Arena, Options, Result, SchemaId, TensorWork, Term};
 
 /// Combines a state with a word, by a folded 128-bit multiply.
@@ -95,8 +95,8 @@ impl Arena {
     pub fn free_vars(&mut self, term: &Term) -> Result<Vec<Term>> {
         let (root, mut free) = (self.id(term), Vec::new());
         let Self { store, bindings: [bindings, _], work, interrupt, .. } = self;
-        let mut wiring = Wiring { state: SEED, steps: 0, reads_tensors: false, work };
-        fold((store, bindings, *interrupt), root, true, &mut wiring, |ids| {
+        let mut digest = HashDigest { state: SEED, steps: 0, reads_tensors: false, work };
+        fold((store, bindings, *interrupt), root, true, &mut digest, |ids| {
             free.extend_from_slice(ids)
         })?;
         free.retain(|&id| !store.cell(id).who().is_dag());
@@ -124,10 +124,10 @@ impl Arena {
         }
 
         let Self { store, bindings: [bindings, _], work, interrupt, .. } = self;
-        let mut wiring = Wiring { state: header.blind_hash(), steps: 0, reads_tensors, work };
-        fold((store, bindings, *interrupt), id, map_free_vars, &mut wiring, |_| ())?;
-        let hash = mix(wiring.state, SEED) & store.hash_mask;
-        if wiring.steps > QUICK_STEPS && !work.is_pending() && store.takes_shortcuts {
+        let mut digest = HashDigest { state: header.blind_hash(), steps: 0, reads_tensors, work };
+        fold((store, bindings, *interrupt), id, map_free_vars, &mut digest, |_| ())?;
+        let hash = mix(digest.state, SEED) & store.hash_mask;
+        if digest.steps > QUICK_STEPS && !work.is_pending() && store.takes_shortcuts {
             store.hashes.entry(id).or_default()[usize::from(reads_tensors)]
                 [usize::from(map_free_vars)] = hash;
             store.header_mut(id).bits |= flag::CACHED;
@@ -166,17 +166,18 @@ impl Store {
     }
 }
 
-struct Wiring<'a> {
+/// Adds to a name-blind hash what each variable refers to and, on request, tensor content.
+struct HashDigest<'a> {
     state: u64,
     steps: usize,
     reads_tensors: bool,
     work: &'a mut TensorWork,
 }
 
-impl Digest for Wiring<'_> {
+impl Digest for HashDigest<'_> {
     type Summary = u64;
-    type Spelled = u64;
-    const BUSHINESS: u64 = 1024;
+    type EncodedName = u64;
+    const BINDER_DENSITY: u64 = 1024;
     const SKIPS_STRUCTURE: bool = true;
 
     #[inline(always)]
@@ -212,7 +213,7 @@ impl Digest for Wiring<'_> {
     }
 
     #[inline(always)]
-    fn spell((class, value): Spelling) -> u64 {
+    fn encode_name((class, value): CanonicalName) -> u64 {
         // Names are small and regular, so each is spread over the word before it is mixed in.
         mix(SEED.wrapping_mul(u64::from(class) * 2 + 3), value)
     }

@@ -14,7 +14,7 @@ pub enum PathStep {
     Item(usize),
     /// To the key of a map's entry that was given at this position.
     Key(usize),
-    /// To the value of a map's entry that was given at this position. `key` spells the entry's key
+    /// To the value of a map's entry that was given at this position. `key` shows the entry's key
     /// if that is a string or a small integer.
     #[expect(missing_docs)]
     Entry { position: usize, key: Option<String> },

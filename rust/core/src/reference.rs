@@ -97,11 +97,11 @@ mod tests {
 
     #[test]
     #[should_panic = "a shortcut changed an answer"]
-    fn a_wrong_outline_is_caught() {
+    fn a_wrong_flatterm_is_caught() {
         let mut arena = Arena::new();
         let term = pairs(&mut arena);
         let words = arena.store.pages.get_mut(arena.id(&term).address());
-        // The outline's variables come after the children and two lengths.
+        // The flatterm's variables come after the children and two lengths.
         words[HEADER_WORDS + 40 + 2..].swap(0, 1);
         arena.hash(&term, Options::STRUCTURE).unwrap();
     }

@@ -29,7 +29,7 @@ fn equal_under(arena: &mut Arena, terms: [&Term; 2], filter: FilterId) -> struct
 
 /// Returns how many pairs were compared without copies.
 fn check_family(recipe: &Recipe, seed: u64, contextual: bool) -> usize {
-    let (flavor, dice) = (Flavor { contextual, bush: 1, max_size: 600 }, &mut Dice(seed));
+    let (flavor, dice) = (Flavor { contextual, inner_binders: 1, max_size: 600 }, &mut Dice(seed));
     let expr = flavor.cook(recipe);
     // Most of what is delicate needs a scope around it.
     let expr = if dice.roll(2) == 0 { node(Op::Func, [&var(0), &expr]) } else { expr };
@@ -62,7 +62,8 @@ proptest! {
     /// What was found at one meeting must not be taken to hold at the next.
     #[test]
     fn a_shared_part_is_met_free_and_bound(recipe in recipes(), seed: u64) {
-        let (flavor, dice) = (Flavor { contextual: false, bush: 1, max_size: 60 }, &mut Dice(seed));
+        let flavor = Flavor { contextual: false, inner_binders: 1, max_size: 60 };
+        let dice = &mut Dice(seed);
         let operands = tuple([var(dice.roll(4) as u64), var(dice.roll(4) as u64)]);
         let rest = flavor.cook(&recipe[..recipe.len().min(1 + dice.roll(3))].to_vec());
         let rest = if dice.roll(2) == 0 { rest } else { int(0) };

@@ -181,9 +181,9 @@ fn a_shared_cell_inside_a_cycle_is_read_for_each_way_in() {
         terms.push(graph.import(0).unwrap());
     }
     let arena = &mut graph.arena;
-    for (other, is_twin) in terms[1..].iter().zip([true, false, false]) {
-        assert_eq!(arena.equal(&terms[0], other, MAPPED), Ok(is_twin));
-        assert_eq!(arena.fingerprint(&terms[0], true) == arena.fingerprint(other, true), is_twin);
+    for (other, is_equal) in terms[1..].iter().zip([true, false, false]) {
+        assert_eq!(arena.equal(&terms[0], other, MAPPED), Ok(is_equal));
+        assert_eq!(arena.fingerprint(&terms[0], true) == arena.fingerprint(other, true), is_equal);
     }
     graph.finish(terms);
 }

@@ -10,8 +10,8 @@ use structhash::Options;
 use crate::common::generate::{Flavor, Recipe, freshen, recipes, renumber};
 use crate::common::*;
 
-const LISTED: Flavor = Flavor { contextual: false, bush: 1, max_size: 3000 };
-const CONTEXTUAL: Flavor = Flavor { contextual: true, bush: 1, max_size: 1500 };
+const LISTED: Flavor = Flavor { contextual: false, inner_binders: 1, max_size: 3000 };
+const CONTEXTUAL: Flavor = Flavor { contextual: true, inner_binders: 1, max_size: 1500 };
 
 fn check_family(mut lang: Lang, flavor: Flavor, recipe: &Recipe, seed: u64) {
     let dice = &mut Dice(seed);
@@ -65,19 +65,20 @@ proptest! {
     }
 }
 
-/// A recipe that grows a bush early, while it is still low enough to be cut, and then reuses it.
-fn bushy_recipes() -> impl Strategy<Value = Recipe> {
+/// A recipe that makes a binder-dense cell while that is still low enough to be cut, and reuses it.
+fn binder_dense_recipes() -> impl Strategy<Value = Recipe> {
     let step = |choices: std::ops::Range<u8>| (choices, any::<u64>());
     (step(0..10), step(13..14), prop::collection::vec(step(1..11), 0..3))
-        .prop_map(|(first, bush, rest)| [vec![first, bush], rest].concat())
+        .prop_map(|(first, dense, rest)| [vec![first, dense], rest].concat())
 }
 
 proptest! {
     #![proptest_config(seeded(60))]
 
     #[test]
-    fn cells_that_a_fingerprint_cuts(recipe in bushy_recipes(), seed: u64, contextual: bool) {
-        check_family(Lang::new(), Flavor { contextual, bush: 400, max_size: 15_000 }, &recipe, seed);
+    fn cells_that_a_fingerprint_cuts(recipe in binder_dense_recipes(), seed: u64, contextual: bool) {
+        let flavor = Flavor { contextual, inner_binders: 400, max_size: 15_000 };
+        check_family(Lang::new(), flavor, &recipe, seed);
     }
 }
 
@@ -85,15 +86,16 @@ proptest! {
     #![proptest_config(seeded(12))]
 
     #[test]
-    fn cells_that_a_hash_cuts(recipe in bushy_recipes(), seed: u64) {
-        check_family(Lang::new(), Flavor { bush: 3200, max_size: 70_000, ..LISTED }, &recipe, seed);
+    fn cells_that_a_hash_cuts(recipe in binder_dense_recipes(), seed: u64) {
+        let flavor = Flavor { inner_binders: 3200, max_size: 70_000, ..LISTED };
+        check_family(Lang::new(), flavor, &recipe, seed);
     }
 }
 
 proptest! {
     #![proptest_config(seeded(60))]
 
-    /// Long outlines are compared from their first holes, whatever their skeletons are.
+    /// Long flatterms are compared from their first arguments, whatever their skeletons are.
     #[test]
     fn very_wide_nodes(recipes in prop::collection::vec(recipes(), 6), seed: u64) {
         let (mut lang, dice) = (Lang::new(), &mut Dice(seed));

@@ -6,7 +6,7 @@ use structhash::{Arena, ElementType, Identity, Options, SchemaId, Tensor, Term, 
 
 use crate::common::*;
 
-/// A tuple of `len` copies of a string that spells `len`.
+/// A tuple of `len` copies of a string that shows `len`.
 fn labelled(arena: &mut Arena, len: usize) -> Term {
     let label = arena.str(&len.to_string()).unwrap();
     let term = arena.node(SchemaId::TUPLE, &vec![&label; len]).unwrap();

@@ -6,14 +6,14 @@ use structhash::Options;
 
 use crate::common::*;
 
-struct Twins {
+struct EqualPair {
     dice: Dice,
     cells: Vec<Expr>,
     /// The variables bound here, on the left and on the right.
     bound: Vec<[u64; 2]>,
 }
 
-impl Twins {
+impl EqualPair {
     fn new(seed: u64) -> Self {
         let mut dice = Dice(seed);
         let mut cells = Vec::new();
@@ -53,7 +53,7 @@ impl Twins {
         let mut sides = [Vec::new(), Vec::new()];
         for _ in 0..count {
             let pair = if self.bound.len() < 3 && self.dice.roll(3) == 0 {
-                self.under_binder(|twins| twins.items(4).map(tuple))
+                self.under_binder(|sides| sides.items(4).map(tuple))
             } else {
                 Some(self.any_cells())
                     .filter(|cells| self.are_equal_here(cells))
@@ -78,16 +78,16 @@ proptest! {
 
     #[test]
     fn the_last_pair_is_judged_afresh(seed: u64, count in 1..80usize, is_reference: bool) {
-        let (mut lang, mut twins) = (Lang::in_arena(new_arena(is_reference)), Twins::new(seed));
-        let history = twins.items(count).map(tuple);
+        let (mut lang, mut sides) = (Lang::in_arena(new_arena(is_reference)), EqualPair::new(seed));
+        let history = sides.items(count).map(tuple);
         for ending in 0..16 {
             let last = match ending % 2 {
-                0 => twins.any_cells(),
-                _ => twins.under_binder(Twins::any_cells),
+                0 => sides.any_cells(),
+                _ => sides.under_binder(EqualPair::any_cells),
             };
             let exprs = [0, 1].map(|side| node(Op::Tuple, [&history[side], &last[side]]));
             let [a, b] = exprs.map(|expr| lang.build(&expr, Sharing::All));
-            let (arena, exact, is_equal) = (&mut lang.arena, Options::EXACT, twins.are_equal_here(&last));
+            let (arena, exact, is_equal) = (&mut lang.arena, Options::EXACT, sides.are_equal_here(&last));
             prop_assert_eq!(arena.equal(&a, &b, exact), Ok(is_equal));
             prop_assert_eq!(arena.compare(&b, &a, exact)?.is_eq(), is_equal);
             prop_assert_eq!(arena.hash(&a, exact)? == arena.hash(&b, exact)?, is_equal);
@@ -99,8 +99,8 @@ proptest! {
 #[test]
 fn a_variable_that_only_a_type_mentions_still_counts() {
     let typed = numbered(Op::Var, 2, vec![var(0)]);
-    let twigs = vec![node(Op::Lambda, [&var(1), &var(1)]); 3000];
-    for cell in [tuple([]), tuple(twigs)].map(|body| node(Op::Lambda, [&typed, &body])) {
+    let binders = vec![node(Op::Lambda, [&var(1), &var(1)]); 3000];
+    for cell in [tuple([]), tuple(binders)].map(|body| node(Op::Lambda, [&typed, &body])) {
         let builds = [0, 1].map(|last| {
             let binders = [0; 12].into_iter().chain([last]);
             let uses = binders.map(|who| node(Op::Lambda, [&var(who), &cell]));

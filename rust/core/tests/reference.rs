@@ -40,7 +40,7 @@ fn no_hash_is_cached() {
 }
 
 #[test]
-fn no_outline_is_read() {
+fn no_flatterm_is_read() {
     let wide = |lang: &mut Lang, _| {
         lang.build(&tuple((0..10_000).map(|index| tuple([tuple([int(index)])]))), Sharing::None)
     };

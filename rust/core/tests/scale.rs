@@ -5,17 +5,17 @@ use structhash::{FieldFilter, Options, Term};
 use crate::common::*;
 
 /// Checks that the first two terms are equal and the third is not, then releases them.
-fn check_twins_and_miss(lang: &mut Lang, terms: [Term; 3], free_vars: usize) {
+fn check_equal_pair_and_miss(lang: &mut Lang, terms: [Term; 3], free_vars: usize) {
     assert_eq!(lang.free_vars(&terms[0]).len(), free_vars);
     let (arena, [term, others @ ..]) = (&mut lang.arena, &terms);
     let (hash, fingerprint) = (arena.hash(term, MAPPED), arena.fingerprint(term, true));
-    for (other, is_twin) in others.iter().zip([true, false]) {
-        assert_eq!(arena.equal(term, other, MAPPED), Ok(is_twin));
-        assert_eq!(arena.compare(other, term, MAPPED).unwrap().is_eq(), is_twin);
-        assert_eq!(hash == Ok(arena.hash(other, MAPPED).unwrap()), is_twin);
-        assert_eq!(fingerprint == Ok(arena.fingerprint(other, true).unwrap()), is_twin);
+    for (other, is_equal) in others.iter().zip([true, false]) {
+        assert_eq!(arena.equal(term, other, MAPPED), Ok(is_equal));
+        assert_eq!(arena.compare(other, term, MAPPED).unwrap().is_eq(), is_equal);
+        assert_eq!(hash == Ok(arena.hash(other, MAPPED).unwrap()), is_equal);
+        assert_eq!(fingerprint == Ok(arena.fingerprint(other, true).unwrap()), is_equal);
         let mismatch = arena.first_mismatch(term, other, MAPPED).unwrap();
-        assert_eq!(mismatch.map(|mismatch| mismatch.release(arena)).is_none(), is_twin);
+        assert_eq!(mismatch.map(|mismatch| mismatch.release(arena)).is_none(), is_equal);
     }
     terms.into_iter().for_each(|term| arena.release(term));
     assert_empty(arena);
@@ -26,7 +26,7 @@ fn check_builder(free_vars: usize, build: impl Fn(&mut Lang, u64, bool) -> Term)
     let mut lang = Lang::new();
     let terms = [(0, false), (1 << 24, false), (0, true)]
         .map(|(first, is_miss)| build(&mut lang, first, is_miss));
-    check_twins_and_miss(&mut lang, terms, free_vars);
+    check_equal_pair_and_miss(&mut lang, terms, free_vars);
 }
 
 fn check_expr(free_vars: usize, expr: impl Fn(u64, bool) -> Expr) {
@@ -62,7 +62,7 @@ fn a_million_deep_chain_fits_a_small_stack() {
         let copies = [&a, &b].map(|term| arena.filtered(term, filter).unwrap());
         assert_eq!(arena.equal(&copies[0], &copies[1], Options::EXACT), Ok(true));
         copies.into_iter().for_each(|copy| arena.release(copy));
-        check_twins_and_miss(&mut lang, [a, b, miss], 1);
+        check_equal_pair_and_miss(&mut lang, [a, b, miss], 1);
     };
     std::thread::Builder::new().stack_size(256 << 10).spawn(check).unwrap().join().unwrap();
 }

@@ -206,7 +206,7 @@ fn repeated_attempts_give_the_direct_answers() {
         }
     }
     let mut arena = Arena::new();
-    let [a, twin, miss] = [0, 0, 1].map(|last| {
+    let [a, copy, miss] = [0, 0, 1].map(|last| {
         let layers = [5, 6, last, 7].map(|byte| {
             let mut bytes = vec![9; LEN];
             bytes[LEN - 1] = byte;
@@ -215,14 +215,14 @@ fn repeated_attempts_give_the_direct_answers() {
         arena.build(SchemaId::TUPLE, structhash::Identity::Fresh, layers).unwrap()
     });
     let exact = Options::EXACT;
-    assert_eq!(repeat(&mut arena, |arena| arena.equal(&a, &twin, exact)), Ok(true));
+    assert_eq!(repeat(&mut arena, |arena| arena.equal(&a, &copy, exact)), Ok(true));
     assert_eq!(repeat(&mut arena, |arena| arena.equal(&a, &miss, exact)), Ok(false));
     assert!(repeat(&mut arena, |arena| arena.compare(&a, &miss, exact)).unwrap().is_lt());
-    assert_eq!(repeat(&mut arena, |arena| arena.hash(&a, exact)), arena.hash(&twin, exact));
+    assert_eq!(repeat(&mut arena, |arena| arena.hash(&a, exact)), arena.hash(&copy, exact));
     assert_eq!(
         repeat(&mut arena, |arena| arena.fingerprint(&a, false)),
-        arena.fingerprint(&twin, false)
+        arena.fingerprint(&copy, false)
     );
-    [a, twin, miss].into_iter().for_each(|term| arena.release(term));
+    [a, copy, miss].into_iter().for_each(|term| arena.release(term));
     assert_empty(&arena);
 }

@@ -79,8 +79,8 @@ fn singletons_match_by_identity_and_only_symbols_fingerprint() {
 
     let symbols = ["add", "add", "mul"].map(|name| arena.symbol(name, Identity::Fresh).unwrap());
     assert_ascending(&mut arena, &symbols);
-    let [add, twin, mul] = symbols.map(|symbol| arena.fingerprint(&symbol, false).unwrap());
-    assert!(add == twin && add != mul);
+    let [add, copy, mul] = symbols.map(|symbol| arena.fingerprint(&symbol, false).unwrap());
+    assert!(add == copy && add != mul);
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn a_term_of_another_arena_panics() {
 fn golden_fingerprints() {
     let (x, y) = (var(0), var(1));
     let identity = node(Op::Lambda, [&x, &x]);
-    let bush = node(Op::Lambda, [&x, &tuple(vec![node(Op::Lambda, [&y, &x]); 300])]);
+    let dense = node(Op::Lambda, [&x, &tuple(vec![node(Op::Lambda, [&y, &x]); 300])]);
     let draw = numbered(Op::Draw, 9, vec![y.clone()]);
     let cases = [
         (
@@ -174,7 +174,7 @@ fn golden_fingerprints() {
             numbered(Op::Var, 2, vec![identity]),
             "01384685f77dee385347a70eab51af7d2900e49aaa227dcc564215880aa02b38",
         ),
-        (tuple([bush]), "018864f7e0f2cd93204d59d5fb791b2d22e783d25525e4c5c849109e79483e82"),
+        (tuple([dense]), "018864f7e0f2cd93204d59d5fb791b2d22e783d25525e4c5c849109e79483e82"),
     ];
     let mut lang = Lang::new();
     let found = cases.each_ref().map(|(expr, _)| {

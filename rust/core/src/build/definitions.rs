@@ -28,7 +28,8 @@ impl Store {
         id.tag() == Tag::Named && !self.cell(id).who().is_dag()
     }
 
-    /// Nearly every such field is `None`, a variable or a tuple of them.
+    /// Whether a field is `None`, a variable or a tuple of variables, as nearly all that introduce
+    /// any are.
     #[inline(always)]
     fn is_list_of_variables(&self, field: Id) -> bool {
         if matches!(field.tag(), Tag::Immediate | Tag::Named) {
@@ -113,7 +114,7 @@ struct Search<'a> {
     next: usize,
     /// The slots that define for the scope that is being built.
     defining: &'a [usize],
-    /// If so, what its other children define is its own.
+    /// Whether the cell is a scope itself, so that definitions under its other children belong to it.
     is_inner_scope: bool,
 }
 

@@ -2,8 +2,8 @@
 
 mod commuted;
 mod definitions;
+mod flatterm;
 mod leaves;
-mod outline;
 mod patterns;
 mod records;
 mod unordered;
@@ -11,7 +11,7 @@ mod valued;
 
 use smallvec::SmallVec;
 
-pub(crate) use outline::{Bracket, Hole, Outliner};
+pub(crate) use flatterm::{Argument, Bracket, Flattener};
 
 use crate::hash::{BlindHasher, immediate_hash};
 use crate::schema::Modes;
@@ -103,8 +103,8 @@ impl Arena {
         Ok(self.term(id))
     }
 
-    /// Takes the children's references, also when it fails. A term that `is_kept` for more than one
-    /// question is worth an outline.
+    /// Takes the children's references, also when it fails. A large cell gets a flatterm if it
+    /// `is_kept` for more than one question.
     #[inline(always)]
     pub(crate) fn assemble(
         &mut self,
@@ -156,13 +156,13 @@ impl Arena {
         let stored = self.store.arrange(schema, fields, &mut buffer)?;
         let record = self.store.lay_out_record(schema, stored)?;
         let Summary { mut header, tag, .. } = record.summary;
-        let draw = || self.outliner.draw(&self.store, record.compared, modes);
-        let outline = header.is_large().then(draw).flatten();
-        header.bits |= outline.map_or(0, |_| flag::HAS_OUTLINE);
-        let (id, body) = self.store.allocate(header, tag, record.len() + outline.unwrap_or(0))?;
+        let flatten = || self.flattener.flatten(&self.store, record.compared, modes);
+        let flatterm = header.is_large().then(flatten).flatten();
+        header.bits |= flatterm.map_or(0, |_| flag::HAS_FLATTERM);
+        let (id, body) = self.store.allocate(header, tag, record.len() + flatterm.unwrap_or(0))?;
         let tail = record.write(body);
-        if outline.is_some() {
-            self.outliner.write(tail);
+        if flatterm.is_some() {
+            self.flattener.write(tail);
         }
         Ok(id)
     }
@@ -178,18 +178,18 @@ impl Arena {
         let mut summary = self.store.summarize(schema, children)?;
         if is_kept
             && summary.header.is_large()
-            && let Some(words) = self.outliner.draw(&self.store, children, Modes::USES)
+            && let Some(words) = self.flattener.flatten(&self.store, children, Modes::USES)
         {
-            summary.header.bits |= flag::HAS_OUTLINE;
+            summary.header.bits |= flag::HAS_FLATTERM;
             let (id, tail) = self.store.write(&summary, children, ignored, words)?;
-            self.outliner.write(tail);
+            self.flattener.write(tail);
             return Ok(id);
         }
         Ok(self.store.write(&summary, children, ignored, 0)?.0)
     }
 }
 
-/// What a cell's compared children make of it.
+/// All that is derived from a cell's compared children.
 struct Summary {
     header: Header,
     tag: Tag,
@@ -205,7 +205,7 @@ impl Summary {
 }
 
 impl Store {
-    /// Also makes the children gain a parent.
+    /// Computes the header of a new cell, and marks its children as having one more parent.
     #[inline(always)]
     fn summarize(&mut self, schema: SchemaId, children: &[Id]) -> Result<Summary> {
         if children.len() >= 1 << 30 {
@@ -265,7 +265,7 @@ impl Store {
             (*left, *right) = (a.0, b.0);
             return Ok((id, tail));
         }
-        // One loop with a branch, since a call to copy so few words would cost more.
+        // There are few words, so a loop with a branch is quicker than calls to `memcpy` and `memset`.
         for (index, word) in body.iter_mut().enumerate() {
             *word = children.get(index).unwrap_or(&Id::NONE).0;
         }

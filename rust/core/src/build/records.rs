@@ -132,7 +132,7 @@ impl Store {
         Ok(cell)
     }
 
-    /// Takes what [`Store::arrange`] gives.
+    /// Checks a record and computes its header. The fields must have been through [`Store::arrange`].
     #[inline(always)]
     pub(super) fn lay_out_record<'a>(
         &mut self,

@@ -52,7 +52,8 @@ impl Arena {
         Ok(id)
     }
 
-    /// Content is read only for items that are equal without it.
+    /// Orders two items. A caller asks with tensor content only once they are equal without it, so
+    /// then parts that hold no tensor are skipped.
     fn order_items(&mut self, a: &[Id], b: &[Id], skip_tensor_content: bool) -> Result<Ordering> {
         for (&a, &b) in a.iter().zip(b) {
             let has_tensor = !a.is_immediate() && self.store.cell(a).has(flag::HAS_TENSOR);

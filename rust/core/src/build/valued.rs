@@ -57,7 +57,7 @@ impl Arena {
                 let word = u64::from_le_bytes(*digest.last_chunk().expect("32 bytes"));
                 Ok(word & self.store.hash_mask)
             }
-            // Then the variable has no fingerprint either, unless it is bound.
+            // Such a variable has no fingerprint while it is free, so its key need not be stable.
             Err(Error::UnnamedSingleton(_)) => Ok(self.store.blind_hash(self.id(value))),
             Err(error) => Err(error),
         }

@@ -2,16 +2,16 @@
 //!
 //! A filter copies a term into schemas that have just the fields to compare, and keeps the parts
 //! that this does not change. Hash, equality, order and maps then cannot disagree on one. Only
-//! equality can often do without the copy, by reading each schema through a [`Lens`].
+//! equality can often do without the copy, by knowing the filter's [`FilterEffect`] on each schema.
 
-mod lens;
+mod effect;
 mod projector;
 
 use std::sync::OnceLock;
 
 use hashbrown::HashMap;
 
-pub(crate) use lens::{Change, Lens};
+pub(crate) use effect::{Change, FilterEffect};
 pub use projector::Projector;
 
 use crate::schema::Schemas;
@@ -74,7 +74,7 @@ pub(crate) struct Filters {
 pub(crate) struct Filter {
     fields: FieldFilter,
     derived: Vec<Option<Box<Derived>>>,
-    lenses: Vec<OnceLock<Box<Lens>>>,
+    effects: Vec<OnceLock<Box<FilterEffect>>>,
 }
 
 struct Derived {
@@ -93,10 +93,10 @@ impl std::ops::Index<FilterId> for Filters {
 }
 
 impl Filters {
-    /// The filter, ready to give a lens for any of these schemas.
+    /// The filter, ready to give its effect on any of these schemas.
     pub fn with_room_for(&mut self, id: FilterId, schemas: &Schemas) -> &Filter {
         let filter = &mut self.filters[id.0 as usize];
-        filter.lenses.resize_with(schemas.len(), OnceLock::new);
+        filter.effects.resize_with(schemas.len(), OnceLock::new);
         filter
     }
 }
@@ -112,14 +112,16 @@ impl Filter {
         !self.fields.include.is_empty()
     }
 
-    /// An included field may be what orders commuting items, or what says that they commute.
+    /// Whether it both includes fields and commutes. An included field may then be what orders the
+    /// commuting items, or what says that they commute, which only a copy shows.
     pub fn always_needs_copies(&self) -> bool {
         self.includes_fields() && self.fields.commutative
     }
 
     #[inline(always)]
-    pub fn lens(&self, schemas: &Schemas, id: SchemaId) -> &Lens {
-        self.lenses[id.index()].get_or_init(|| Box::new(Lens::new(&self.fields, &schemas[id])))
+    pub fn effect(&self, schemas: &Schemas, id: SchemaId) -> &FilterEffect {
+        self.effects[id.index()]
+            .get_or_init(|| Box::new(FilterEffect::new(&self.fields, &schemas[id])))
     }
 
     #[inline(always)]
@@ -137,7 +139,7 @@ impl Arena {
             filters.push(Filter {
                 fields: fields.clone(),
                 derived: Vec::new(),
-                lenses: Vec::new(),
+                effects: Vec::new(),
             });
             FilterId(filters.len() as u32 - 1)
         })

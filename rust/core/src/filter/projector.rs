@@ -11,25 +11,25 @@ use crate::{
 /// Filters several terms, copying what they share only once.
 pub struct Projector {
     filter: FilterId,
-    /// What each shared cell became. A copy is counted.
+    /// What each shared cell became. If that is a copy, the map holds a reference to it.
     done: HashMap<Id, Id>,
     /// Keeps the cells in `done` alive.
     roots: Vec<Term>,
     /// The variables whose open types are being copied, each with its copy if the type led back.
     unfinished: HashMap<Id, Option<Id>>,
     /// The children of every open cell.
-    parts: Vec<Part>,
-    frames: Vec<Frame>,
+    parts: Vec<FilteredChild>,
+    frames: Vec<CopyFrame>,
 }
 
-/// A child, and what it has become so far. That is counted if it is a copy.
+/// A child, and what it has become so far. If that is a copy, this holds a reference to it.
 #[derive(Clone, Copy)]
-struct Part {
+struct FilteredChild {
     source: Id,
     result: Id,
 }
 
-impl Part {
+impl FilteredChild {
     #[inline(always)]
     fn new(source: Id) -> Self {
         Self { source, result: source }
@@ -42,7 +42,7 @@ impl Part {
 }
 
 /// A cell whose children are being filtered.
-struct Frame {
+struct CopyFrame {
     /// Where it is in `parts`, and where its children start there.
     part: usize,
     first_child: usize,
@@ -67,7 +67,7 @@ impl Projector {
     ) -> std::result::Result<Term, Failure<Error>> {
         self.roots.push(arena.retain(term));
         self.parts.reserve(16);
-        self.parts.push(Part::new(arena.id(term)));
+        self.parts.push(FilteredChild::new(arena.id(term)));
         if let Err(error) = self.run(arena) {
             let path =
                 if error == Error::Opaque { self.path(&arena.store) } else { Path::default() };
@@ -91,7 +91,7 @@ impl Projector {
     fn run(&mut self, arena: &mut Arena) -> Result<()> {
         let (mut next, mut interrupt) = (0, arena.interrupt);
         loop {
-            while let Some(&Part { source, .. }) = self.parts.get(next) {
+            while let Some(&FilteredChild { source, .. }) = self.parts.get(next) {
                 if source.is_immediate() {
                     next += 1;
                     continue;
@@ -134,24 +134,26 @@ impl Projector {
         if compiled.declared.kind == Kind::Singleton {
             return Ok(part + 1);
         } else if compiled.form.is_unordered() {
-            // In the order given, which breaks ties.
-            self.parts.resize(first_child + cell.len as usize, Part::new(Id::NONE));
+            // The items are copied in the order in which they were given, since that order breaks
+            // ties.
+            self.parts.resize(first_child + cell.len as usize, FilteredChild::new(Id::NONE));
             for (slot, &child) in cell.children().iter().enumerate() {
                 self.parts[first_child + View::new(store, id).given_position(slot)] =
-                    Part::new(child);
+                    FilteredChild::new(child);
             }
         } else if may_stay {
             let given = &cell.children()[..cell.len as usize - compiled.pattern_lists.len()];
-            self.parts.extend(given.iter().map(|&child| Part::new(child)));
+            self.parts.extend(given.iter().map(|&child| FilteredChild::new(child)));
         } else {
             let kept = &arena.filters[self.filter].derived(schema).expect("it was just made").kept;
-            let field = |&at: &usize| Part::new(store.stored_child(cell, compiled.slots[at]));
+            let field =
+                |&at: &usize| FilteredChild::new(store.stored_child(cell, compiled.slots[at]));
             self.parts.extend(kept.iter().map(field));
         }
         if header.has(flag::OPEN_TYPE) {
             self.unfinished.insert(id, None);
         }
-        self.frames.push(Frame { part, first_child, derived, may_stay, is_shared });
+        self.frames.push(CopyFrame { part, first_child, derived, may_stay, is_shared });
         Ok(first_child)
     }
 
@@ -172,7 +174,7 @@ impl Projector {
 
     #[inline(always)]
     fn leave(&mut self, arena: &mut Arena) -> Result<()> {
-        let Frame { part, first_child, derived, may_stay, is_shared } =
+        let CopyFrame { part, first_child, derived, may_stay, is_shared } =
             self.frames.pop().expect("a cell is open");
         let source = self.parts[part].source;
         let cyclic = match source.tag() {
@@ -180,7 +182,7 @@ impl Projector {
             _ => None,
         };
         let children = &self.parts[first_child..];
-        let result = match may_stay && !children.iter().any(Part::is_copy) {
+        let result = match may_stay && !children.iter().any(FilteredChild::is_copy) {
             true => Ok(source),
             false => copy(arena, source, derived, children, cyclic),
         };
@@ -198,7 +200,7 @@ impl Projector {
     /// The way to the value that was not read.
     #[cold]
     fn path(&self, store: &Store) -> Path {
-        let is_opaque = |part: &Part| {
+        let is_opaque = |part: &FilteredChild| {
             !part.source.is_immediate() && store.cell(part.source).schema() == SchemaId::OPAQUE
         };
         let last = self.frames.last().and_then(|frame| {
@@ -216,7 +218,7 @@ impl Projector {
     #[cold]
     fn abandon(&mut self, arena: &mut Arena) {
         self.frames.clear();
-        let copies = self.parts.drain(..).filter(Part::is_copy).map(|part| part.result);
+        let copies = self.parts.drain(..).filter(FilteredChild::is_copy).map(|part| part.result);
         let begun = self.unfinished.drain().filter_map(|(_, copy)| copy);
         copies.chain(begun).for_each(|id| arena.store.release(id));
         self.clear(arena);
@@ -233,7 +235,7 @@ fn copy(
     arena: &mut Arena,
     source: Id,
     derived: SchemaId,
-    children: &[Part],
+    children: &[FilteredChild],
     cyclic: Option<Id>,
 ) -> Result<Id> {
     let mut ids = smallvec::SmallVec::<Id, 16>::with_capacity(children.len());

@@ -18,7 +18,7 @@ const QUICK_OBJECTS: usize = 8;
 const MARKED_DEPTH: usize = 16;
 
 /// An object whose children are being hashed.
-pub(super) struct Frame {
+pub(super) struct HashFrame {
     /// Its parent's hash so far.
     outer: BlindHasher,
     /// Where it is among the items, and where its children start there.
@@ -30,7 +30,7 @@ pub(super) struct Frame {
 }
 
 /// What an object turned out to be.
-enum Part {
+enum HashOutcome {
     Hashed(u64),
     /// A plain node, whose children have been pushed.
     Plain(BlindHasher, Option<usize>),
@@ -65,7 +65,7 @@ impl<I: Clone> Importer<I> {
         &mut self,
         source: &mut S,
         items: &mut Vec<I>,
-        frames: &mut Vec<Frame>,
+        frames: &mut Vec<HashFrame>,
         options: Options,
     ) -> Result<Option<u64>, S::Error> {
         let (mut known, mut met) = (Known::new(), 0);
@@ -90,17 +90,17 @@ impl<I: Clone> Importer<I> {
                 }
                 let first_child = items.len();
                 match self.look_to_hash(source, (items, next), &known, options)? {
-                    Part::Hashed(hash) => {
+                    HashOutcome::Hashed(hash) => {
                         hasher.add(hash);
                         next += 1;
                     }
-                    Part::Plain(inner, address) => {
+                    HashOutcome::Plain(inner, address) => {
                         if let Some(address) = address.filter(|_| frames.len() >= MARKED_DEPTH) {
                             known.insert(address, (None, items[next].clone()));
                         }
                         frames.try_reserve(1).map_err(Error::from)?;
                         let outer = std::mem::replace(&mut hasher, inner);
-                        frames.push(Frame {
+                        frames.push(HashFrame {
                             outer,
                             item: next,
                             first_child,
@@ -109,7 +109,7 @@ impl<I: Clone> Importer<I> {
                         });
                         next = first_child;
                     }
-                    Part::Unfit => return Ok(None),
+                    HashOutcome::Unfit => return Ok(None),
                 }
             }
             let hash = source.with_arena(|arena| hasher.finish(&arena.store));
@@ -132,18 +132,18 @@ impl<I: Clone> Importer<I> {
         (items, at): (&mut Vec<I>, usize),
         known: &Known<I>,
         options: Options,
-    ) -> Result<Part, S::Error> {
+    ) -> Result<HashOutcome, S::Error> {
         let id: Id = match source.peek(&items[at])? {
             Peeked::Built(term) => source.with_arena(|arena| arena.id(&term)),
             Peeked::Object(address, plan) => {
                 if let Some((hash, _)) = address.and_then(|address| known.get(&address)) {
-                    return Ok(hash.map_or(Part::Unfit, Part::Hashed));
+                    return Ok(hash.map_or(HashOutcome::Unfit, HashOutcome::Hashed));
                 }
                 if source.is_light(&plan)
                     && address.is_none_or(|address| !self.seen.contains_key(&address))
                     && let Some(hasher) = open(source, items, at, plan)?
                 {
-                    return Ok(Part::Plain(hasher, address));
+                    return Ok(HashOutcome::Plain(hasher, address));
                 }
                 self.import_part(source, items[at].clone(), address)?
             }
@@ -155,7 +155,7 @@ impl<I: Clone> Importer<I> {
                 && store.cell(id).has(flag::HAS_TENSOR);
             let hash = store.blind_hash(id);
             store.release(id);
-            if id.is_open() || has_content { Part::Unfit } else { Part::Hashed(hash) }
+            if id.is_open() || has_content { HashOutcome::Unfit } else { HashOutcome::Hashed(hash) }
         }))
     }
 }

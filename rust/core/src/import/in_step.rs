@@ -16,9 +16,9 @@ use crate::{Form, Identity, Path, SchemaId, Term};
 /// A shared node with no more leaves than this is quicker to compare again than to build.
 const QUICK_LEAVES: usize = 8;
 
-/// What an object turned out to be.
+/// How far one side's object has been read.
 #[derive(Clone, Copy)]
-enum Part {
+enum Progress {
     Built(Id),
     /// A node with no roles or a map, whose children have been pushed.
     Opened(SchemaId),
@@ -114,7 +114,7 @@ impl<I: Clone> Importer<I> {
             let right = self.look(source, &b, &mut pending[1], is_root);
             let (right, right_address) =
                 right.inspect_err(|_| residue.ids[0].extend(left.built()))?;
-            if let (Part::Opened(schema), Part::Opened(other)) = (left, right) {
+            if let (Progress::Opened(schema), Progress::Opened(other)) = (left, right) {
                 if schema != other || pending[0].len() != pending[1].len() {
                     return Ok(false);
                 }
@@ -133,7 +133,7 @@ impl<I: Clone> Importer<I> {
                 }
             }
 
-            if let (Part::Built(a), Part::Built(b)) = (left, right)
+            if let (Progress::Built(a), Progress::Built(b)) = (left, right)
                 && a == b
                 && !a.is_open()
             {
@@ -160,8 +160,8 @@ impl<I: Clone> Importer<I> {
         Ok(true)
     }
 
-    /// Also returns the address of an object that may be shared. A root is taken not to be: should
-    /// it come again, it is imported then.
+    /// Opens an object if that is cheap, and also returns its address if it may be shared. A root
+    /// counts as unshared, and is imported if it is met again.
     #[inline(always)]
     fn look<S: Source<Item = I>>(
         &self,
@@ -169,31 +169,31 @@ impl<I: Clone> Importer<I> {
         item: &I,
         children: &mut Vec<I>,
         is_root: bool,
-    ) -> Result<(Part, Option<usize>), S::Error> {
+    ) -> Result<(Progress, Option<usize>), S::Error> {
         let (address, plan) = match source.peek(item)? {
             Peeked::Built(term) => {
-                return Ok((Part::Built(source.with_arena(|arena| arena.id(&term))), None));
+                return Ok((Progress::Built(source.with_arena(|arena| arena.id(&term))), None));
             }
             Peeked::Object(address, plan) => (address.filter(|_| !is_root), plan),
         };
         if address.is_some_and(|at| !source.is_light(&plan) || self.seen.contains_key(&at)) {
-            return Ok((Part::Unread, address));
+            return Ok((Progress::Unread, address));
         }
         let before = children.len();
         let opened = source.open(item, plan, children)?;
         let part = source.with_arena(|arena| match opened {
-            Opened::Built(term) => Part::Built(arena.id(&term)),
+            Opened::Built(term) => Progress::Built(arena.id(&term)),
             Opened::Node(id, _) => {
                 let is_plain = arena.store.schemas[id].is_plain_with(children.len() - before);
-                if is_plain { Part::Opened(id) } else { Part::Unread }
+                if is_plain { Progress::Opened(id) } else { Progress::Unread }
             }
-            Opened::Child => Part::Unread,
+            Opened::Child => Progress::Unread,
         });
         Ok((part, address))
     }
 }
 
-impl Part {
+impl Progress {
     fn built(self) -> Option<Id> {
         if let Self::Built(id) = self { Some(id) } else { None }
     }

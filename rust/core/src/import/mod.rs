@@ -31,7 +31,7 @@ pub struct Importer<I> {
     /// The children of every open object, and above them what has been built for those.
     items: Vec<I>,
     built: Vec<Id>,
-    frames: Vec<Frame>,
+    frames: Vec<ImportFrame>,
     seen: HashMap<usize, Seen>,
     /// The addresses in `seen` in the order met, each with the object that keeps it in use.
     kept: Vec<(usize, I)>,
@@ -39,17 +39,18 @@ pub struct Importer<I> {
     until_pause: u32,
     /// The objects that wait to be hashed, or compared on each side.
     waiting: [Vec<I>; 2],
-    hashing: Vec<hashing::Frame>,
+    hashing: Vec<hashing::HashFrame>,
 }
 
 /// Buffers are kept for the next import, but not at the size of the largest.
 const KEPT_ITEMS: usize = 1 << 14;
-/// Clearing a table takes time for its capacity.
+/// The table of addresses is shrunk to this, since clearing it takes time in proportion to its
+/// capacity.
 const KEPT_ADDRESSES: usize = 1 << 10;
 /// A prime, so that the pauses do not all fall on one kind of object.
 const ITEMS_BETWEEN_PAUSES: u32 = 4093;
 
-struct Frame {
+struct ImportFrame {
     /// `None` for [`Opened::Child`].
     node: Option<(SchemaId, Identity)>,
     address: Option<usize>,
@@ -131,7 +132,8 @@ impl<I: Clone> Importer<I> {
         Ok(source.with_arena(|arena| arena.id(&term)))
     }
 
-    /// For a reading that kept no path. An ordinary import meets the same error, and can say where.
+    /// Finds the path to an error from a reading that kept none, by meeting it again in an ordinary
+    /// import.
     #[cold]
     fn locate<S: Source<Item = I>>(
         &mut self,
@@ -223,7 +225,7 @@ impl<I: Clone> Importer<I> {
             address.map(|_| Seen::Built(source.with_arena(|arena| arena.store.retain(id))))
         } else {
             let (frame, first_built) = (self.frames.len() as u32, self.built.len());
-            self.frames.push(Frame {
+            self.frames.push(ImportFrame {
                 node,
                 address,
                 item: position,

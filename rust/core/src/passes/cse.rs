@@ -8,9 +8,9 @@ use hashbrown::hash_table::Entry;
 use hashbrown::{HashMap, HashSet, HashTable};
 use smallvec::SmallVec;
 
+use super::canonical::Canonicalizer;
 use super::dominance::Dominance;
 use super::effects::Analysis;
-use super::spelling::Speller;
 use super::{Effects, Lists, Program, Traits};
 use crate::hash::{SEED, mix};
 
@@ -63,10 +63,11 @@ struct Search<'a> {
     /// Operations with their epochs, by all but what their regions hold. One that has gone out of
     /// scope never comes back, so it is overwritten rather than removed.
     known: HashTable<(u32, u32)>,
-    /// Operations with regions, spelled out only once another of the same size is in scope.
-    spelled: HashMap<Vec<u32>, u32>,
-    is_spelled: HashSet<u32>,
-    speller: Speller<'a>,
+    /// Operations with regions, by canonical form. That is made only once another of the same size
+    /// is in scope.
+    by_form: HashMap<Vec<u32>, u32>,
+    has_form: HashSet<u32>,
+    canonicalizer: Canonicalizer<'a>,
     /// By region: how many operations remain in it, at any depth.
     sizes: Vec<u32>,
     leaders: Vec<u32>,
@@ -85,9 +86,9 @@ impl<'a> Search<'a> {
             dominated: HashMap::new(),
             is_open: vec![false; program.blocks.len()],
             known: HashTable::with_capacity(program.operations.len()),
-            spelled: HashMap::new(),
-            is_spelled: HashSet::new(),
-            speller: Speller::new(program, true),
+            by_form: HashMap::new(),
+            has_form: HashSet::new(),
+            canonicalizer: Canonicalizer::new(program, true),
             sizes: vec![0; program.regions.len()],
             leaders: (0..program.values.len() as u32).collect(),
             is_gone: vec![false; program.operations.len()],
@@ -226,19 +227,20 @@ impl<'a> Search<'a> {
         if program.regions_of(operation).is_empty() {
             return Some(rival);
         }
-        if !self.is_spelled.contains(&rival) {
-            self.find_or_add_spelled(rival, epoch);
+        if !self.has_form.contains(&rival) {
+            self.find_or_add_by_form(rival, epoch);
         }
-        self.find_or_add_spelled(operation, epoch)
+        self.find_or_add_by_form(operation, epoch)
     }
 
     #[inline(never)]
-    fn find_or_add_spelled(&mut self, operation: u32, epoch: u32) -> Option<u32> {
-        self.is_spelled.insert(operation);
+    fn find_or_add_by_form(&mut self, operation: u32, epoch: u32) -> Option<u32> {
+        self.has_form.insert(operation);
         let is_gone = |id: u32| self.is_gone[id as usize];
-        let spelling = self.speller.spell(operation, is_gone, |id| self.leaders[id as usize])?;
-        let key = [spelling.words, spelling.references, vec![epoch]].concat();
-        let kept = self.spelled.entry(key).or_insert(operation);
+        let form =
+            self.canonicalizer.canonicalize(operation, is_gone, |id| self.leaders[id as usize])?;
+        let key = [form.words, form.references, vec![epoch]].concat();
+        let kept = self.by_form.entry(key).or_insert(operation);
         if !self.is_open[self.program.at(*kept).block as usize] {
             *kept = operation;
         }
@@ -277,9 +279,9 @@ impl Keys<'_> {
         let head = mix(mix(SEED, join(opcode, epoch)), join(second, third));
         let turn = u32::from(!program.is(operation, Traits::COMMUTATIVE));
         let operands = self.operands(operation).map(|value| mix(SEED, value.into()));
-        let wiring = operands.fold(0u64, |sum, hash| sum.rotate_left(turn).wrapping_add(hash));
+        let inputs = operands.fold(0u64, |sum, hash| sum.rotate_left(turn).wrapping_add(hash));
         let rest = self.types(operation).chain(program.links(operation).references.iter().copied());
-        let hash = rest.fold(mix(head, wiring), |hash, word| mix(hash, word.into()));
+        let hash = rest.fold(mix(head, inputs), |hash, word| mix(hash, word.into()));
         mix(hash, size(program, self.sizes, operation).into())
     }
 

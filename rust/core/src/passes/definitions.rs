@@ -1,12 +1,13 @@
 //! Merging definitions that are equal but for their names.
 //!
-//! Candidates of one table that are spelled alike start in one class. A class is then split until
-//! its members refer, position by position, to the same classes. What is left is the coarsest
-//! merging that holds, so callers of twins and recursive twins need no rounds of their own.
+//! Candidates of one table that have one canonical form start in one class. A class is then split
+//! until its members refer, position by position, to the same classes. What is left is the coarsest
+//! merging that holds, so callers of equal functions, and equal recursive ones, need no rounds of
+//! their own.
 
 use hashbrown::HashMap;
 
-use super::spelling::Speller;
+use super::canonical::Canonicalizer;
 use super::{Lists, Program, Traits};
 
 /// A definition that may merge, because nothing depends on its address or changes it.
@@ -46,26 +47,27 @@ impl Program {
     pub fn dedup(&self, candidates: &[Candidate], is_commutative: bool) -> Vec<Redirect> {
         let indices: HashMap<u32, u32> =
             candidates.iter().map(|candidate| candidate.definition).zip(0..).collect();
-        let mut speller = Speller::new(self, is_commutative);
-        let (mut spellings, mut classes) = (HashMap::new(), Classes::default());
+        let mut canonicalizer = Canonicalizer::new(self, is_commutative);
+        let (mut forms, mut classes) = (HashMap::new(), Classes::default());
         // For each reference between candidates: its target, and its source and position.
         let (mut targets, mut sources) = (Vec::new(), Vec::new());
         for (index, &Candidate { definition, .. }) in (0..).zip(candidates) {
             let can_go =
                 self.is(definition, Traits::DEFINITION) && self.results(definition).is_empty();
-            let spelling = can_go.then(|| speller.spell(definition, |_| false, |value| value));
-            let Some(mut spelling) = spelling.flatten() else {
+            let form =
+                can_go.then(|| canonicalizer.canonicalize(definition, |_| false, |value| value));
+            let Some(mut form) = form.flatten() else {
                 classes.add(classes.members.len());
                 continue;
             };
-            for (position, target) in (0..).zip(spelling.references) {
+            for (position, target) in (0..).zip(form.references) {
                 let candidate = indices.get(&target);
-                spelling.words.push(if candidate.is_some() { super::NONE } else { target });
+                form.words.push(if candidate.is_some() { super::NONE } else { target });
                 targets.extend(candidate);
                 sources.extend(candidate.map(|_| (index, position)));
             }
-            spelling.words.push(self.at(definition).block);
-            let class = *spellings.entry(spelling.words).or_insert(classes.members.len());
+            form.words.push(self.at(definition).block);
+            let class = *forms.entry(form.words).or_insert(classes.members.len());
             classes.add(class);
         }
         let incoming = Lists::from_pairs(candidates.len(), targets.iter().copied().zip(0..));
@@ -136,7 +138,7 @@ impl Classes {
                 .collect();
             references.sort_unstable();
             for at_position in references.chunk_by_mut(|a, b| a.0 == b.0) {
-                // The position has served, and gives way to the source's class.
+                // The position is no longer needed, so the source's class takes its place.
                 at_position.iter_mut().for_each(|at| at.0 = self.places[at.1 as usize].0 as u32);
                 at_position.sort_unstable();
                 for part in at_position.chunk_by(|a, b| a.0 == b.0) {

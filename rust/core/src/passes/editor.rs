@@ -176,7 +176,7 @@ impl<'a> Editor<'a> {
     #[inline]
     pub fn with_children(&mut self, part: Part, children: &[Part]) -> Result<Part> {
         let old = given_children(&self.arena.store, part);
-        // One loop, since a call to compare so few words would cost more.
+        // There are few words, so a loop is quicker than a call to `memcmp`.
         let is_same =
             old.len() == children.len() && old.iter().zip(children).all(|(a, b)| *a == b.0);
         if is_same { Ok(part) } else { self.rebuild(part, bytemuck::cast_slice(children)) }

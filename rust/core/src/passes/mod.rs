@@ -1,4 +1,5 @@
-//! Decides what may be merged, folded, reordered or outlined. Equal is not yet mergeable.
+//! Decides what may be merged, folded, reordered or outlined. Two equal operations may not be
+//! mergeable, because of their effects or their places.
 //!
 //! A compiler describes its IR as a [`Program`], asks for a plan, and applies that to its own
 //! objects. Nothing here changes a program, and nothing recurses on its depth.
@@ -21,6 +22,7 @@
 //! assert_eq!(program.cse(), [Merge { duplicate: second, kept: first }]);
 //! ```
 
+mod canonical;
 mod cse;
 mod definitions;
 mod dominance;
@@ -32,7 +34,6 @@ mod lists;
 mod partition;
 mod program;
 mod share;
-mod spelling;
 mod splats;
 
 pub use cse::Merge;

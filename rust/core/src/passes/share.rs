@@ -17,8 +17,8 @@ use crate::store::{Store, Tag, flag};
 use crate::walk::{OccurrenceTable, Occurrences, compare_isolated};
 use crate::{Arena, Kind, Result, Role, SchemaId, Term, Value};
 
-/// How many binders around a tall one may have been read in vain. It keeps two long chains that
-/// differ only in their wiring from taking quadratic time.
+/// A tall binder is not looked up once this many binders around it have been looked up and not
+/// found. Two long chains that differ only in their variables would otherwise take quadratic time.
 const PATIENCE: u32 = 32;
 
 impl Arena {

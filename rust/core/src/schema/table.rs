@@ -127,7 +127,7 @@ impl Schemas {
         self[a].alike.unwrap_or(a) == self[b].alike.unwrap_or(b)
     }
 
-    /// Orders by what a schema means. Creation order only separates indistinguishable twins.
+    /// Orders by what a schema means. Creation order only separates schemas that mean the same.
     pub fn order(&self, a: SchemaId, b: SchemaId) -> Ordering {
         if a.is_built_in() || b.is_built_in() {
             return a.0.cmp(&b.0);

@@ -6,7 +6,7 @@
 //! | Any other | `len` compared children, an identity if named, ignored children, a [`Nesting`] if it has binders, a tail |
 //!
 //! The tail holds a scope's definitions, an unordered collection's stored order, a singleton's key,
-//! a tensor's slot or an outline. The schema, the hash, the nesting and all but the last four flags
+//! a tensor's slot or a flatterm. The schema, the hash, the nesting and all but the last four flags
 //! are the same for equal terms, whatever their sharing, so a digest may depend on them.
 
 use super::Id;
@@ -47,7 +47,8 @@ pub(crate) mod flag {
     pub const HAS_TENSOR: u32 = 1 << 5;
     /// Holds a definition that belongs to a scope above.
     pub const HAS_DEFINITION: u32 = 1 << 6;
-    /// Holds tied unordered items or an open type, so its free variables alone do not sum it up.
+    /// Holds tied unordered items or an open type, so how it is read depends on more than its free
+    /// variables.
     pub const CONTEXTUAL: u32 = 1 << 7;
     /// Is not just its children, read in order.
     pub const SPECIAL: u32 = 1 << 8;
@@ -59,7 +60,7 @@ pub(crate) mod flag {
     pub const SHARED: u32 = 1 << 12;
     /// May have a hash, a rank or a bag in one of the store's tables.
     pub const CACHED: u32 = 1 << 13;
-    pub const HAS_OUTLINE: u32 = 1 << 14;
+    pub const HAS_FLATTERM: u32 = 1 << 14;
 
     pub const INHERITED: u32 = HAS_TENSOR | HAS_DEFINITION | CONTEXTUAL | HAS_BINDER;
 }

@@ -66,7 +66,7 @@ struct Explored {
 pub(super) struct Trial {
     explored: Vec<Explored>,
     edges: Vec<u32>,
-    /// Only of what can be met twice.
+    /// Has an entry only for what can be met twice.
     positions: HashMap<Vertex, u32>,
 }
 
@@ -152,7 +152,8 @@ impl Trial {
         all.filter(|&(position, _)| self.is_garbage(position))
     }
 
-    /// Those in which no node keeps an object alive need no help to be freed, and are left out.
+    /// Groups the garbage into islands. One in which no node keeps an object alive is left out, as
+    /// the embedder's collector frees it without help.
     fn sort_into_islands(&self, store: &Store, heap: &impl Heap) -> Result<Vec<Island>> {
         let mut leaders = Vec::new();
         if self.garbage().next().is_some() {

@@ -97,7 +97,7 @@ impl Store {
         if tag == Tag::Named || header.has(flag::SPECIAL) {
             self.make_room_beside(header.schema(), tag)?;
         }
-        // Outlines let a walk read little but large cells, so those should lie close together.
+        // With flatterms, a walk reads few cells but large ones, so those get pages of their own.
         let address = self.pages.allocate(HEADER_WORDS + body, header.is_large())?;
         let words = &mut self.pages.get_mut(address)[..HEADER_WORDS + body];
         let (head, body) = words.split_at_mut(HEADER_WORDS);

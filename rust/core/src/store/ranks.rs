@@ -23,8 +23,9 @@ pub(crate) struct Ranks {
     /// The shapes that have variables, with each difference between two variables reversed. Two
     /// shapes stand alike in both orders just if their first difference is of another kind.
     pub mirrored: SortedList,
-    /// The steps that comparisons have taken and ranking has not matched, and how many to wait for.
+    /// The steps that ranking may take: those that comparisons have taken, less those it has spent.
     pub credit: usize,
+    /// Ranking does not start again until the credit is more than this.
     pub awaited: usize,
 }
 
@@ -52,7 +53,7 @@ impl Ranks {
         (order, are_open && self.mirrored.compare(a, b) != order)
     }
 
-    /// Give the new shape a cell next.
+    /// Adds a shape with no cells. Call [`Ranks::add_cell`] for it before anything else.
     pub fn add_shape(&mut self, gap: Gap, mirrored: Option<Gap>) -> u32 {
         let shape = self.shapes.insert(SmallVec::new()) as u32;
         self.order.insert(gap, shape);

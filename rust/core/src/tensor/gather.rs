@@ -167,7 +167,7 @@ impl Plane<'_> {
         let (count, others) = (others.len() / pitch, others.chunks_exact_mut(pitch));
         last.copy_from_slice(&self.bytes[step(start, count, stride)..][..size]);
         if stride >= size as isize && pitch >= size {
-            // This way round, no bound is checked in the loop.
+            // Written in this order, the loop needs no bounds checks.
             for (out, stored) in others.zip(self.bytes[start..].chunks_exact(stride as usize)) {
                 out[..size].copy_from_slice(&stored[..size]);
             }

@@ -12,7 +12,7 @@ use super::blocks::{GoOn, in_parallel, is_worth_threads, to_the_end};
 use super::content::{BLOCK_BYTES, FirstDifference};
 use crate::Arena;
 
-/// How many bytes one attempt may read itself: tens of microseconds' worth.
+/// How many bytes one attempt may read itself, which takes tens of microseconds.
 const INLINE_BYTES: usize = 1 << 20;
 
 enum Job {

@@ -152,7 +152,7 @@ impl Bindings {
             }
         }
         while let Some((level, hidden)) = self.hidden.pop_if(|(level, _)| *level > levels) {
-            // Unless what it hid has just ended too.
+            // The hidden binding comes back, unless it has just ended too.
             let restored = hidden.map(|level| if level as usize > levels { 0 } else { level });
             self.marks[self.bound[level - 1] as usize].levels = restored;
         }
@@ -212,7 +212,8 @@ impl Bindings {
     }
 }
 
-/// Stands for a variable's open type. One that goes by a value may be given another in each cell.
+/// Identifies a variable's open type: by the cell if each may have its own, and otherwise by the
+/// variable.
 pub(super) fn type_key(store: &Store, variable: Id) -> u32 {
     if has_type_of_its_own(store, variable) {
         variable.0
@@ -221,7 +222,8 @@ pub(super) fn type_key(store: &Store, variable: Id) -> u32 {
     }
 }
 
-/// If so, its open type is read at each occurrence, and not only where it is introduced.
+/// Whether a variable goes by a value, so that each of its cells may have another type. An open
+/// type is then read at each occurrence, and not only where the variable is introduced.
 pub(super) fn has_type_of_its_own(store: &Store, variable: Id) -> bool {
     store.identities.value(store.cell(variable).who()).is_some()
 }

@@ -47,9 +47,9 @@ impl FreeLists {
 /// Whether a cell unfolds into far more binders than a chain of its height would have. Only such a
 /// cell can put its subterms under exponentially many different bindings.
 #[inline]
-pub(super) fn is_bushy(store: &Store, cell: Cell<'_>, bushiness: u64) -> bool {
+pub(super) fn is_binder_dense(store: &Store, cell: Cell<'_>, threshold: u64) -> bool {
     cell.has(flag::SPECIAL) && {
         let Nesting { height, binders } = store.nesting(cell);
-        u64::from(binders) > u64::from(height) * (u64::from(height) + bushiness)
+        u64::from(binders) > u64::from(height) * (u64::from(height) + threshold)
     }
 }

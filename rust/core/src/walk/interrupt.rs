@@ -3,10 +3,10 @@
 use crate::store::{MemoryCheck, Store};
 use crate::{Arena, Error, Result};
 
-/// Tens of microseconds' worth.
+/// This many steps take tens of microseconds.
 const STEPS_BETWEEN_POLLS: u32 = 1 << 12;
 
-/// Each walk takes a copy, and counts down in that.
+/// Counts a walk's steps, and polls every few thousand. Each walk has its own copy.
 #[derive(Clone, Copy)]
 pub(crate) struct Interrupt {
     is_requested: fn() -> bool,
@@ -47,7 +47,7 @@ impl Interrupt {
     }
 }
 
-/// Fits in a register, which an [`Error`] does not.
+/// Why a poll ends the walk. Unlike an [`Error`], it is returned in a register.
 #[derive(PartialEq)]
 enum Cause {
     Request,

@@ -15,7 +15,7 @@ mod scopes;
 mod ties;
 
 pub(crate) use bindings::{Bindings, Name};
-pub(crate) use fold::{Digest, Spelling, fold};
+pub(crate) use fold::{CanonicalName, Digest, fold};
 pub(crate) use free_lists::FreeLists;
 pub(crate) use interrupt::Interrupt;
 pub(crate) use occurrences::{
@@ -36,12 +36,13 @@ const WALKS_BEFORE_LISTING: u32 = 8;
 #[derive(Default)]
 pub(crate) struct Spare {
     groups: Vec<scopes::Group>,
-    spellings: Vec<u64>,
-    fold_frames: Vec<fold::Frame<'static>>,
-    pair_frames: Vec<pair::Frame<'static>>,
+    bound_names: Vec<u64>,
+    fold_frames: Vec<fold::FoldFrame<'static>>,
+    pair_frames: Vec<pair::PairFrame<'static>>,
 }
 
-/// The most that one stack keeps. Faulting fresh memory in costs more than the walk that fills it.
+/// The most that one stack keeps between walks. It is generous, because page faults on fresh memory
+/// cost more than the walk that fills it.
 const SPARE_BYTES: usize = 8 << 20;
 
 /// Takes a vector's allocation for another type of the same layout.

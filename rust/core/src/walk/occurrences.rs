@@ -79,7 +79,8 @@ impl Occurrences {
         self.len
     }
 
-    /// Whether they are so many that reading each, every time, could add up.
+    /// Whether there are so many that reading all of them in each comparison could take quadratic
+    /// time.
     pub fn are_many(&self, store: &Store) -> bool {
         self.len > if store.is_under_test() { 1 } else { 32 }
     }
@@ -169,7 +170,8 @@ impl Occurrences {
         }
     }
 
-    /// Adds those of a later cell, moving the fewer into the more. Returns how many it moved.
+    /// Adds the occurrences of a later cell. It moves the smaller map into the larger, and returns
+    /// how many entries it moved.
     fn append(&mut self, store: &Store, later: Self) -> Result<usize> {
         if self.len == 0 {
             *self = later;
@@ -235,7 +237,7 @@ pub(crate) fn bottom_up<S>(
 pub(crate) struct OccurrenceTable(HashMap<Id, Occurrences>);
 
 impl OccurrenceTable {
-    /// Those in a cell's children.
+    /// The occurrences in a cell's children.
     pub fn of(&mut self, store: &Store, id: Id) -> Result<Occurrences> {
         let find = |table: &Self, id| find_occurrences(store, id, &|id| &table.0[&id], &mut 0);
         let is_done =
@@ -254,7 +256,8 @@ impl OccurrenceTable {
     }
 }
 
-/// Those in a cell's children, given those in each large term among them. Adds its steps to `cost`.
+/// The occurrences in a cell's children, given those in each large term among them. Adds its steps
+/// to `cost`.
 pub(crate) fn find_occurrences<'a>(
     store: &Store,
     id: Id,

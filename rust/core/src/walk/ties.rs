@@ -18,14 +18,14 @@ const BYTES_TO_SETTLE: usize = 96;
 
 /// What an item is sorted by: the names of its variables in order, and then its tensors' content.
 /// Tied items have one shape, so their parts correspond.
-struct Key {
-    parts: SmallVec<Part, 2>,
+struct TieKey {
+    parts: SmallVec<TieKeyPart, 2>,
     content: usize,
 }
 
-enum Part {
+enum TieKeyPart {
     One(Name),
-    /// They are named only as far as a comparison needs.
+    /// A long list of variables, whose names are looked up only as far as a comparison needs.
     Many(Box<Occurrences>),
 }
 
@@ -49,10 +49,10 @@ pub(super) fn settle_ties(
             slots.extend(slots_of(index));
             continue;
         }
-        let (mut keys, mut content) = (SmallVec::<Key, 4>::with_capacity(tied.len()), 0);
+        let (mut keys, mut content) = (SmallVec::<TieKey, 4>::with_capacity(tied.len()), 0);
         for &index in tied {
             content += usize::from(!place(index).has_same_content());
-            keys.push(Key {
+            keys.push(TieKey {
                 parts: namer.parts(&cell.children()[slots_of(index)], lists)?,
                 content,
             });
@@ -81,7 +81,8 @@ impl Namer<'_> {
     fn name(&mut self, id: Id, site: Site) -> Name {
         let who = self.store.cell(id).who();
         self.bindings.known_name(self.store, who, site, self.map_free_vars).unwrap_or_else(|| {
-            // It will have a number when this cell is next met.
+            // The variable will have a number when this cell is next met, so this order must not be
+            // remembered.
             self.scopes.note_unrepeatable();
             UNKNOWN
         })
@@ -91,37 +92,39 @@ impl Namer<'_> {
         self.name(occurrence.variable, occurrence.site())
     }
 
-    fn parts(&mut self, item: &[Id], lists: &mut FreeLists) -> Result<SmallVec<Part, 2>> {
+    fn parts(&mut self, item: &[Id], lists: &mut FreeLists) -> Result<SmallVec<TieKeyPart, 2>> {
         let (store, mut parts) = (self.store, SmallVec::new());
         for &id in item.iter().filter(|id| id.is_open()) {
             if id.tag() == Tag::Named {
-                parts.push(Part::One(self.name(id, Site::Use)));
+                parts.push(TieKeyPart::One(self.name(id, Site::Use)));
                 if !store.cell(id).who().is_dag() {
                     continue;
                 }
             }
             // Definitions were numbered in stored order, so their names settle nothing.
             if store.cell(id).has(flag::CONTEXTUAL | flag::HAS_DEFINITION) {
-                parts.push(Part::One(UNKNOWN));
+                parts.push(TieKeyPart::One(UNKNOWN));
                 continue;
             }
             store.check_memory()?;
             let free = lists.occurrences.of(store, id)?;
             if free.are_many(store) {
-                parts.push(Part::Many(Box::new(free)));
+                parts.push(TieKeyPart::Many(Box::new(free)));
             } else {
-                parts.extend(free.list()?.into_iter().map(|free| Part::One(self.name_of(free))));
+                parts.extend(
+                    free.list()?.into_iter().map(|free| TieKeyPart::One(self.name_of(free))),
+                );
             }
         }
         Ok(parts)
     }
 
     #[inline]
-    fn compare(&mut self, a: &Key, b: &Key) -> Result<Ordering> {
+    fn compare(&mut self, a: &TieKey, b: &TieKey) -> Result<Ordering> {
         for parts in a.parts.iter().zip(&b.parts) {
             let order = match parts {
-                (Part::One(a), Part::One(b)) => a.cmp(b),
-                (Part::Many(a), Part::Many(b)) => self.compare_many(a, b)?,
+                (TieKeyPart::One(a), TieKeyPart::One(b)) => a.cmp(b),
+                (TieKeyPart::Many(a), TieKeyPart::Many(b)) => self.compare_many(a, b)?,
                 _ => unreachable!("tied items have one shape"),
             };
             if order.is_ne() {
@@ -131,7 +134,8 @@ impl Namer<'_> {
         Ok(a.content.cmp(&b.content))
     }
 
-    /// Two long lists mostly differ at once, or else come from one subterm and share their memory.
+    /// Compares two long lists without reading all of them. They mostly differ in their first
+    /// entries, or else come from one subterm and share memory that can be skipped.
     fn compare_many(&mut self, a: &Occurrences, b: &Occurrences) -> Result<Ordering> {
         let mut difference =
             |(a, b)| Some(self.name_of(a).cmp(&self.name_of(b))).filter(|order| order.is_ne());
@@ -142,12 +146,14 @@ impl Namer<'_> {
         Ok(unlike.find_map(difference).unwrap_or(Ordering::Equal))
     }
 
-    fn has_unknown(&mut self, key: &Key) -> Result<bool> {
+    fn has_unknown(&mut self, key: &TieKey) -> Result<bool> {
         let mut has_unknown = false;
         for part in &key.parts {
             has_unknown |= match part {
-                Part::One(name) => *name == UNKNOWN,
-                Part::Many(free) => free.list()?.into_iter().any(|it| self.name_of(it) == UNKNOWN),
+                TieKeyPart::One(name) => *name == UNKNOWN,
+                TieKeyPart::Many(free) => {
+                    free.list()?.into_iter().any(|it| self.name_of(it) == UNKNOWN)
+                }
             };
         }
         Ok(has_unknown)

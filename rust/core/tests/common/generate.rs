@@ -25,7 +25,7 @@ pub struct Flavor {
     /// Open types, dicts and sets. They turn off the memos that rest on lists of free variables.
     pub contextual: bool,
     /// How many binders to put side by side. Enough of them make a digest cut the cell above.
-    pub bush: usize,
+    pub inner_binders: usize,
     pub max_size: usize,
 }
 
@@ -77,10 +77,10 @@ impl Flavor {
                 10 => tuple([a.clone(), node(Op::Lambda, [&x, &a]), a]),
                 11 | 12 => tuple((0..dice.roll(14) + 2).map(|_| self.wrap(&a, dice))),
                 13 | 14 => {
-                    let twig = node(Op::Lambda, [&y, &z]);
-                    let twigs = std::iter::repeat_n(twig, self.bush);
-                    let bush = node(Op::Lambda, [&x, &tuple(twigs.chain([xy, b]))]);
-                    tuple([self.wrap(&bush, dice), a, self.wrap(&bush, dice)])
+                    let binder = node(Op::Lambda, [&y, &z]);
+                    let binders = std::iter::repeat_n(binder, self.inner_binders);
+                    let dense = node(Op::Lambda, [&x, &tuple(binders.chain([xy, b]))]);
+                    tuple([self.wrap(&dense, dice), a, self.wrap(&dense, dice)])
                 }
                 15 => node(Op::Dict, [&int(small + 1), &a, &int(1), &b, &int(0), &x]),
                 16 => node(Op::Dict, [&x, &a, &y, &a, &z, &b]),

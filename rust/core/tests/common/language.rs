@@ -132,7 +132,7 @@ pub struct Lang {
     pub arena: Arena,
     pub collides: bool,
     /// If present, each variable is built once with a fresh identity, as node classes do. Only
-    /// such variables take an outline's quick path.
+    /// such variables take a flatterm's quick path.
     pub own_variables: Option<HashMap<u64, Term>>,
     /// The same language in a reference arena, once a check has needed it.
     pub reference: Option<Box<Lang>>,

@@ -521,7 +521,7 @@ impl Source for Objects<'_> {
 
     #[inline(always)]
     fn is_kept(&self) -> bool {
-        // The other side of a look-up in a map has no outline, so the key's would go unused.
+        // The other side of a look-up in a map has no flatterm, so the key's would go unused.
         matches!(self.purpose, Purpose::Node | Purpose::Key)
     }
 

@@ -1,10 +1,11 @@
-//! What a fold tells, and to what.
+//! The trait through which the fold feeds both the hash and the fingerprint.
 
 use crate::Result;
 use crate::store::{Cell, Id, Store};
 
-/// How a digest writes a name: a class and a value. Part of the fingerprint format.
-pub(crate) type Spelling = (u32, u64);
+/// What stands for a variable in a digest, whatever it is called: a class and a value. Part of the
+/// fingerprint format.
+pub(crate) type CanonicalName = (u32, u64);
 
 pub(super) const LEXICAL: u32 = 0;
 pub(super) const SCOPED: u32 = 1;
@@ -17,10 +18,11 @@ pub(super) const CLASS_BITS: u32 = 3;
 /// What a fold computes.
 pub(crate) trait Digest {
     type Summary: Copy;
-    /// A name, ready to be written.
-    type Spelled: Copy + Eq + std::hash::Hash;
-    /// See `is_bushy`. A cut costs a second walk, so a quick digest should make fewer.
-    const BUSHINESS: u64;
+    /// A canonical name, ready to be written.
+    type EncodedName: Copy + Eq + std::hash::Hash;
+    /// The threshold of `is_binder_dense`. Cutting a cell off from its context costs a second walk,
+    /// so a quick digest should set it high.
+    const BINDER_DENSITY: u64;
     /// Whether it needs no more of a small cell than the names and tensors in it.
     const SKIPS_STRUCTURE: bool;
 
@@ -33,8 +35,8 @@ pub(crate) trait Digest {
     fn cell(&mut self, store: &Store, id: Id, cell: Cell<'_>) -> Result<()>;
     /// Writes a variable whose type is open. `is_read` says whether a summary of it follows.
     fn open_typed(&mut self, store: &Store, id: Id, is_read: bool) -> Result<()>;
-    fn spell(spelling: Spelling) -> Self::Spelled;
-    fn name(&mut self, name: Self::Spelled);
+    fn encode_name(canonical: CanonicalName) -> Self::EncodedName;
+    fn name(&mut self, name: Self::EncodedName);
     /// Meets a free variable that matches only itself.
     fn free_by_identity(&mut self, store: &Store, id: Id) -> Result<()>;
     /// Starts a summary, and returns what [`Digest::end`] needs to resume the outer one.

@@ -1,12 +1,13 @@
 //! The fold over one term, behind the hash, the fingerprint and the list of free variables.
 //!
 //! A large cell is digested on its own and enters its parent as a summary, so that a shared one can
-//! be remembered. A bound variable is spelled by its binder's height, which is counted from below,
+//! be remembered. A bound variable is named by its binder's height, which is counted from below,
 //! so a subterm's summary does not depend on how deep it sits.
 //!
-//! Heights alone leave terms whose subterms are met under exponentially many spellings. So a bushy
-//! cell is cut off from its context: it is digested with its free variables spelled by position,
-//! followed by what they refer to. Equal terms are bushy in the same places.
+//! With heights alone, a subterm can still be met under exponentially many namings of its free
+//! variables. That takes a binder-dense cell, so such a cell is cut off from its context: it is
+//! digested with its free variables named by position, beside a list of what they refer to. Equal
+//! terms are cut in the same places.
 
 mod digest;
 mod sharing;
@@ -14,18 +15,18 @@ mod sharing;
 use bumpalo::Bump;
 use hashbrown::HashMap;
 
-pub(crate) use digest::{Digest, Spelling};
+pub(crate) use digest::{CanonicalName, Digest};
 
 use super::bindings::{has_type_of_its_own, type_key};
 use super::scopes::Reach;
 use super::ties::settle_ties;
 use super::{Bindings, FreeLists, Interrupt, Name, Rewalks, Scopes, reuse};
 use crate::Result;
-use crate::build::{Bracket, Hole};
+use crate::build::{Argument, Bracket};
 use crate::schema::{Modes, Site, Step};
 use crate::store::{Cell, Id, Store, Tag, Who, flag};
 use digest::{CLASS_BITS, IDENTITY, LEXICAL, NUMBERED, OWN_TYPE, SCOPED};
-use sharing::{Shared, SpellingKey};
+use sharing::{MemoKey, Shared};
 
 /// Feeds a term to a digest. Calls `on_free` with its free variables and dag nodes, in order.
 pub(crate) fn fold<D: Digest>(
@@ -38,8 +39,8 @@ pub(crate) fn fold<D: Digest>(
     bindings.start(store);
     let (roots, reordered) = ([root], Bump::new());
     let spare = &mut bindings.spare;
-    let (groups, spellings, frames) =
-        (reuse(&mut spare.groups), reuse(&mut spare.spellings), reuse(&mut spare.fold_frames));
+    let (groups, bound_names, frames) =
+        (reuse(&mut spare.groups), reuse(&mut spare.bound_names), reuse(&mut spare.fold_frames));
     let mut walk = Fold {
         store,
         reordered: &reordered,
@@ -49,19 +50,19 @@ pub(crate) fn fold<D: Digest>(
         map_free_vars,
         interrupt,
         scopes: Scopes::new(groups),
-        spellings,
+        bound_names,
         frames,
         shared: HashMap::new(),
         measuring: Vec::new(),
         lists: FreeLists::default(),
-        by_spelling: HashMap::new(),
-        spelling_keys: Vec::new(),
+        by_free_names: HashMap::new(),
+        memo_keys: Vec::new(),
         rewalks: Rewalks::default(),
     };
     let result = walk.run(&roots);
     let spare = &mut walk.bindings.spare;
-    (spare.groups, spare.spellings, spare.fold_frames) =
-        (reuse(&mut walk.scopes.groups), reuse(&mut walk.spellings), reuse(&mut walk.frames));
+    (spare.groups, spare.bound_names, spare.fold_frames) =
+        (reuse(&mut walk.scopes.groups), reuse(&mut walk.bound_names), reuse(&mut walk.frames));
     on_free(&bindings.free);
     bindings.finish(store);
     result
@@ -73,15 +74,15 @@ type Run<'a> = (&'a [Id], Modes);
 const DONE: Run<'static> = (&[], Modes::USES);
 
 #[derive(Clone, Copy)]
-pub(in crate::walk) enum Frame<'a> {
+pub(in crate::walk) enum FoldFrame<'a> {
     Run(Run<'a>),
-    Holes(&'a [u32]),
+    Arguments(&'a [u32]),
     /// The steps of a cell, from this one on.
     Steps(Id, u32),
     Unbind,
     EndLarge(u64),
     EndShared(u64, Id),
-    EndSpelled(u64),
+    EndCut(u64),
     EndOpenType(u32),
 }
 
@@ -94,16 +95,16 @@ struct Fold<'a, 'b, D: Digest> {
     map_free_vars: bool,
     interrupt: Interrupt,
     scopes: Scopes,
-    /// By level, less one.
-    spellings: Vec<D::Spelled>,
-    frames: Vec<Frame<'a>>,
+    /// The name of each bound variable, at its level less one.
+    bound_names: Vec<D::EncodedName>,
+    frames: Vec<FoldFrame<'a>>,
     shared: HashMap<Id, Shared<D::Summary>>,
     /// One for each `EndShared` frame.
     measuring: Vec<Reach>,
     lists: FreeLists,
-    by_spelling: HashMap<SpellingKey<D>, D::Summary>,
-    /// One for each `EndSpelled` frame.
-    spelling_keys: Vec<SpellingKey<D>>,
+    by_free_names: HashMap<MemoKey<D>, D::Summary>,
+    /// One for each `EndCut` frame.
+    memo_keys: Vec<MemoKey<D>>,
     rewalks: Rewalks,
 }
 
@@ -146,22 +147,22 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
                     // A variable can recur through a shared parent that is too small to remember.
                     self.enter_shared(id, cell)?
                 } else {
-                    self.frames.push(Frame::EndLarge(self.digest.begin()));
+                    self.frames.push(FoldFrame::EndLarge(self.digest.begin()));
                     self.enter_large(id, cell, site)?
                 };
             }
             // Read in place: copying a frame that was just written stalls the processor.
             let Some(top) = self.frames.len().checked_sub(1) else { return Ok(()) };
             match self.frames[top] {
-                Frame::Run((ids, sites)) => {
+                FoldFrame::Run((ids, sites)) => {
                     self.frames.truncate(top);
                     (rest, modes) = (ids, sites);
                 }
-                Frame::Holes(holes) => {
+                FoldFrame::Arguments(arguments) => {
                     self.frames.truncate(top);
-                    (rest, modes) = self.fill_holes(holes)?;
+                    (rest, modes) = self.digest_arguments(arguments)?;
                 }
-                Frame::Steps(id, next) => {
+                FoldFrame::Steps(id, next) => {
                     self.frames.truncate(top);
                     (rest, modes) = self.take_steps(id, store.cell(id), next as usize);
                 }
@@ -176,41 +177,46 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
     #[inline(always)]
     fn suspend(&mut self, run: Run<'a>) {
         if !run.0.is_empty() {
-            self.frames.push(Frame::Run(run));
+            self.frames.push(FoldFrame::Run(run));
         }
     }
 
     /// Returns whether this is the first occurrence of a free variable.
     #[inline(always)]
     fn write_name(&mut self, id: impl Fn() -> Id, who: Who, site: Site) -> Result<bool> {
-        let (name, is_first) = self.spell(id, who, site)?;
+        let (name, is_first) = self.resolve(id, who, site)?;
         self.digest.name(name);
         Ok(is_first)
     }
 
     #[inline(always)]
-    fn spell(&mut self, id: impl Fn() -> Id, who: Who, site: Site) -> Result<(D::Spelled, bool)> {
+    fn resolve(
+        &mut self,
+        id: impl Fn() -> Id,
+        who: Who,
+        site: Site,
+    ) -> Result<(D::EncodedName, bool)> {
         let level = self.bindings.level(who, site);
         self.scopes.note_use(level);
         if level != 0 {
-            return Ok((self.spellings[level as usize - 1], false));
+            return Ok((self.bound_names[level as usize - 1], false));
         }
         let (name, is_first) = self.bindings.name_free(self.store, id(), who, self.map_free_vars);
-        let spelling = match name {
+        let canonical = match name {
             Name::Identity(key) => {
                 self.digest.free_by_identity(self.store, id())?;
                 (IDENTITY, key)
             }
             Name::Numbered(number) | Name::Bound(number) => (NUMBERED, number.into()),
         };
-        Ok((D::spell(spelling), is_first))
+        Ok((D::encode_name(canonical), is_first))
     }
 
     #[inline(always)]
     fn enter(&mut self, id: Id, cell: Cell<'a>, site: Site) -> Result<Run<'a>> {
         self.digest.cell(self.store, id, cell)?;
-        if D::SKIPS_STRUCTURE && self.store.reads_outline(cell.bits) && site == Site::Use {
-            return self.fill_holes(self.store.outline(cell).0);
+        if D::SKIPS_STRUCTURE && self.store.reads_flatterm(cell.bits) && site == Site::Use {
+            return self.digest_arguments(self.store.flatterm(cell).0);
         }
         if !cell.has(flag::SPECIAL) {
             return Ok((cell.children(), Modes::all(site)));
@@ -224,31 +230,32 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
         }
     }
 
-    /// Writes an outline's variables, up to the first hole that needs a visit.
-    fn fill_holes(&mut self, mut holes: &'a [u32]) -> Result<Run<'a>> {
+    /// Writes a flatterm's variables, up to the first argument that needs a visit.
+    fn digest_arguments(&mut self, mut arguments: &'a [u32]) -> Result<Run<'a>> {
         let store = self.store;
-        while let Some((&word, after)) = holes.split_first() {
-            let hole = Hole(word);
-            holes = after;
-            if let Some(who) = hole.variable() {
-                self.write_name(|| *store.identities.original(who), who, hole.site())?;
+        while let Some((&word, after)) = arguments.split_first() {
+            let argument = Argument(word);
+            arguments = after;
+            if let Some(who) = argument.variable() {
+                self.write_name(|| *store.identities.original(who), who, argument.site())?;
                 continue;
             }
-            if let Some(bracket) = hole.bracket() {
+            if let Some(bracket) = argument.bracket() {
                 self.pass_bracket(bracket);
                 continue;
             }
             let value: &[Id] = bytemuck::cast_slice(&after[..1]);
-            holes = &after[1..];
+            arguments = &after[1..];
             if value[0].is_open() || self.digest.reads_plain(store, value[0]) {
-                self.frames.extend((!holes.is_empty()).then_some(Frame::Holes(holes)));
-                return Ok((value, Modes::all(hole.site())));
+                self.frames
+                    .extend((!arguments.is_empty()).then_some(FoldFrame::Arguments(arguments)));
+                return Ok((value, Modes::all(argument.site())));
             }
         }
         Ok(DONE)
     }
 
-    /// Gives a large cell inside an outline the summary that a visit would.
+    /// Gives a large cell inside a flatterm the summary that a visit would.
     #[inline]
     fn pass_bracket(&mut self, Bracket { is_closing, is_plain }: Bracket) {
         if is_plain && !self.digest.reads_tensors() {
@@ -257,7 +264,7 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
         if is_closing {
             self.finish_top();
         } else {
-            self.frames.push(Frame::EndLarge(self.digest.begin()));
+            self.frames.push(FoldFrame::EndLarge(self.digest.begin()));
         }
     }
 
@@ -278,8 +285,8 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
                 Step::Visit(slots, modes) => {
                     match steps[index + 1..] {
                         [] => {}
-                        [Step::Unbind] => self.frames.push(Frame::Unbind),
-                        _ => self.frames.push(Frame::Steps(id, index as u32 + 1)),
+                        [Step::Unbind] => self.frames.push(FoldFrame::Unbind),
+                        _ => self.frames.push(FoldFrame::Steps(id, index as u32 + 1)),
                     }
                     return (&cell.children()[slots.clone()], *modes);
                 }
@@ -297,14 +304,16 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
         DONE
     }
 
-    /// Heights start again inside an open type, so its depth is part of a spelling.
+    /// Names the variables that were just bound. Heights start again inside an open type, so a name
+    /// also says how many of those it is inside.
     #[inline]
     fn open_group(&mut self, class: u32, height: u32, shadows: bool) {
         let class = class | self.type_depth() << CLASS_BITS;
-        let count = (self.bindings.levels() - self.spellings.len()) as u64;
-        self.spellings
-            .extend((0..count).map(|index| D::spell((class, u64::from(height) << 32 | index))));
-        self.scopes.open(self.spellings.len(), shadows);
+        let count = (self.bindings.levels() - self.bound_names.len()) as u64;
+        self.bound_names.extend(
+            (0..count).map(|index| D::encode_name((class, u64::from(height) << 32 | index))),
+        );
+        self.scopes.open(self.bound_names.len(), shadows);
     }
 
     #[inline]
@@ -322,14 +331,15 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
         if is_read && let Some(position) = self.bindings.begin_expanding(key) {
             self.scopes.note_unrepeatable();
             self.rewalks.spend(self.shared.len() + self.bindings.levels())?;
-            self.digest.name(D::spell((OWN_TYPE, u64::from(self.type_depth()) - position as u64)));
+            self.digest
+                .name(D::encode_name((OWN_TYPE, u64::from(self.type_depth()) - position as u64)));
             is_read = false;
         }
         self.digest.open_typed(self.store, id, is_read)?;
         if !is_read {
             return Ok(DONE);
         }
-        self.frames.push(Frame::EndOpenType(key));
+        self.frames.push(FoldFrame::EndOpenType(key));
         // Any number of sites may read the type, even if the variable has one parent.
         self.enter_shared(id, cell)
     }
@@ -338,34 +348,34 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
     fn unbind(&mut self) {
         let levels = self.scopes.close();
         self.bindings.unbind_to(levels);
-        self.spellings.truncate(levels);
+        self.bound_names.truncate(levels);
     }
 
     #[inline(always)]
     fn finish_top(&mut self) {
         let top = self.frames.len() - 1;
         match self.frames[top] {
-            Frame::Run(_) | Frame::Holes(_) | Frame::Steps(..) => {
+            FoldFrame::Run(_) | FoldFrame::Arguments(_) | FoldFrame::Steps(..) => {
                 unreachable!("these are resumed, not finished")
             }
-            Frame::Unbind => self.unbind(),
-            Frame::EndLarge(outer) => {
+            FoldFrame::Unbind => self.unbind(),
+            FoldFrame::EndLarge(outer) => {
                 let summary = self.digest.end(outer);
                 self.digest.absorb(summary);
             }
-            Frame::EndShared(outer, id) => {
+            FoldFrame::EndShared(outer, id) => {
                 let summary = self.digest.end(outer);
-                if let Some(key) = self.spelling_keys.pop_if(|key| key.0 == id) {
-                    self.by_spelling.insert(key, summary);
+                if let Some(key) = self.memo_keys.pop_if(|key| key.0 == id) {
+                    self.by_free_names.insert(key, summary);
                 }
                 self.remember(id, summary);
             }
-            Frame::EndSpelled(outer) => {
+            FoldFrame::EndCut(outer) => {
                 let summary = self.digest.end(outer);
-                self.by_spelling.extend(self.spelling_keys.pop().map(|key| (key, summary)));
+                self.by_free_names.extend(self.memo_keys.pop().map(|key| (key, summary)));
                 self.digest.absorb(summary);
             }
-            Frame::EndOpenType(key) => drop(self.bindings.expanding.remove(&key)),
+            FoldFrame::EndOpenType(key) => drop(self.bindings.expanding.remove(&key)),
         }
         self.frames.truncate(top);
     }

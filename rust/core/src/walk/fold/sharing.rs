@@ -1,12 +1,12 @@
-//! Digesting shared cells only once, and cutting bushy ones off from their context.
+//! Digesting shared cells only once, and cutting binder-dense ones off from their context.
 
 use super::digest::{Digest, POSITIONAL};
-use super::{DONE, Fold, Frame, Run};
+use super::{DONE, Fold, FoldFrame, Run};
 use crate::Result;
 use crate::schema::Site;
 use crate::store::{Cell, Id, flag};
 use crate::walk::WALKS_BEFORE_LISTING;
-use crate::walk::free_lists::is_bushy;
+use crate::walk::free_lists::is_binder_dense;
 use crate::walk::scopes::Stamp;
 
 pub(super) struct Shared<S> {
@@ -15,8 +15,8 @@ pub(super) struct Shared<S> {
     walks: u32,
 }
 
-/// A cell, how many open types are being read, and how its free variables are spelled.
-pub(super) type SpellingKey<D> = (Id, u32, Vec<<D as Digest>::Spelled>);
+/// A cell, how many open types are being read, and the names of its free variables.
+pub(super) type MemoKey<D> = (Id, u32, Vec<<D as Digest>::EncodedName>);
 
 impl<'a, D: Digest> Fold<'a, '_, D> {
     #[inline(always)]
@@ -26,7 +26,9 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
 
     #[inline(always)]
     fn is_cut(&self, id: Id, cell: Cell<'_>) -> bool {
-        is_bushy(self.store, cell, D::BUSHINESS) && !cell.has(flag::CONTEXTUAL) && id != self.root
+        is_binder_dense(self.store, cell, D::BINDER_DENSITY)
+            && !cell.has(flag::CONTEXTUAL)
+            && id != self.root
     }
 
     pub(super) fn enter_shared(&mut self, id: Id, cell: Cell<'a>) -> Result<Run<'a>> {
@@ -44,37 +46,37 @@ impl<'a, D: Digest> Fold<'a, '_, D> {
         let keeps_returning = shared.walks > WALKS_BEFORE_LISTING && !self.is_cut(id, cell);
         self.measuring.push(self.scopes.begin());
         if keeps_returning && !cell.has(flag::CONTEXTUAL) {
-            let key = (id, depth, self.spell_free(id)?);
-            if let Some(&summary) = self.by_spelling.get(&key) {
+            let key = (id, depth, self.resolve_free(id)?);
+            if let Some(&summary) = self.by_free_names.get(&key) {
                 self.remember(id, summary);
                 return Ok(DONE);
             }
-            self.spelling_keys.push(key);
+            self.memo_keys.push(key);
         }
         if keeps_returning {
             self.rewalks.spend(self.shared.len())?;
         }
-        self.frames.push(Frame::EndShared(self.digest.begin(), id));
+        self.frames.push(FoldFrame::EndShared(self.digest.begin(), id));
         self.enter_large(id, cell, Site::Use)
     }
 
-    fn spell_free(&mut self, id: Id) -> Result<Vec<D::Spelled>> {
+    fn resolve_free(&mut self, id: Id) -> Result<Vec<D::EncodedName>> {
         let (store, list) = (self.store, self.lists.of(self.store, id)?);
         list.iter()
-            .map(|&(id, site)| Ok(self.spell(|| id, store.cell(id).who(), site)?.0))
+            .map(|&(id, site)| Ok(self.resolve(|| id, store.cell(id).who(), site)?.0))
             .collect()
     }
 
     #[cold]
     fn cut(&mut self, id: Id, cell: Cell<'a>) -> Result<Run<'a>> {
-        self.spell_free(id)?.into_iter().for_each(|spelling| self.digest.name(spelling));
+        self.resolve_free(id)?.into_iter().for_each(|canonical| self.digest.name(canonical));
         let key = (id, self.type_depth(), Vec::new());
-        if let Some(&summary) = self.by_spelling.get(&key) {
+        if let Some(&summary) = self.by_free_names.get(&key) {
             self.digest.absorb(summary);
             return Ok(DONE);
         }
-        self.spelling_keys.push(key);
-        self.frames.extend([Frame::EndSpelled(self.digest.begin()), Frame::Unbind]);
+        self.memo_keys.push(key);
+        self.frames.extend([FoldFrame::EndCut(self.digest.begin()), FoldFrame::Unbind]);
         for &(free, site) in &*self.lists.of(self.store, id)? {
             let identity = self.store.cell(free).who().index();
             self.bindings.bind(identity, site == Site::Use, site == Site::Definition);

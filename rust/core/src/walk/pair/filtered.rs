@@ -9,7 +9,7 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 
 use super::{DONE, FILTERED, Pair, Run, Stop, Walked, both, require_equal};
-use crate::filter::{Change, Lens};
+use crate::filter::{Change, FilterEffect};
 use crate::schema::{Modes, Site};
 use crate::store::{Cell, Id, Store, Tag, flag};
 use crate::walk::{Name, Scopes, reuse};
@@ -28,7 +28,7 @@ pub(super) struct Doubts {
     has_kept_order: bool,
     /// Leaves were reordered, which can change how the items around them sort.
     has_reordered: bool,
-    /// Outlines were compared, which is quick but knows nothing of the filter. It shows that terms
+    /// Flatterms were compared, which is quick but knows nothing of the filter. It shows that terms
     /// are equal as written, so after any other result the walk is repeated without them.
     pub has_guessed: bool,
     must_not_guess: bool,
@@ -88,15 +88,17 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         Err(Stop::Differ(order, difference))
     }
 
-    /// If so, cells with the same compared children may still differ.
+    /// Whether the filter compares ignored fields. Cells with the same compared children may then
+    /// differ.
     #[inline(always)]
     pub(super) fn includes_fields(&self) -> bool {
         WANTS == FILTERED && self.filter.is_some_and(|filter| filter.includes_fields())
     }
 
-    /// A field that is left out may hide a definition, and then equal as written is not enough.
+    /// Whether two cells that are equal without the filter are also equal under it. They may not be
+    /// if it leaves out a field that holds a definition.
     #[inline(always)]
-    pub(super) fn may_guess_from_outline(&self, cell: Cell<'_>) -> bool {
+    pub(super) fn may_guess_from_flatterm(&self, cell: Cell<'_>) -> bool {
         let drops_fields = self.filter.is_some_and(|filter| filter.ignores_fields());
         !(self.doubts.must_not_guess
             || self.doubts.has_reordered
@@ -113,23 +115,25 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     }
 
     #[inline(always)]
-    fn lens(&self, cell: Cell<'_>) -> &'a Lens {
-        self.filter.expect("a filtered walk has one").lens(&self.store.schemas, cell.schema())
+    fn effect(&self, cell: Cell<'_>) -> &'a FilterEffect {
+        self.filter.expect("a filtered walk has one").effect(&self.store.schemas, cell.schema())
     }
 
     #[inline(always)]
     pub(super) fn change_to(&self, cell: Cell<'_>) -> Option<&'a Change> {
-        if let Lens::Changed(change) = self.lens(cell) { Some(change) } else { None }
+        if let FilterEffect::Changed(change) = self.effect(cell) { Some(change) } else { None }
     }
 
     #[inline(always)]
     pub(super) fn is_changed_by_filter(&self, [x, y]: [Cell<'a>; 2]) -> Walked<bool> {
         let store = self.store;
         let defines = |id: Id| id.is_open() && store.cell(id).has(flag::HAS_DEFINITION);
-        match self.lens(x) {
-            Lens::Unchanged => Ok(false),
-            Lens::Unordered if !y.has(flag::SPECIAL) && store.is_sorted_by_scalars(x) => Ok(false),
-            Lens::Changed(Change { dropped, included, .. })
+        match self.effect(x) {
+            FilterEffect::Unchanged => Ok(false),
+            FilterEffect::Unordered if !y.has(flag::SPECIAL) && store.is_sorted_by_scalars(x) => {
+                Ok(false)
+            }
+            FilterEffect::Changed(Change { dropped, included, .. })
                 if !dropped
                     .iter()
                     .any(|&at| defines(x.children()[at]) || defines(y.children()[at])) =>
@@ -154,7 +158,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         require_equal(a.0, b.0, Difference::Value)
     }
 
-    /// Takes the run of one commuting field.
+    /// Pairs up the items of the one commuting field in `run`, and returns what is left to compare.
     #[inline(always)]
     pub(super) fn match_in_any_order(&mut self, run: Run<'a>) -> Walked<Run<'a>> {
         let (store, a, b) = (self.store, run.0[0], run.1[0]);
@@ -225,7 +229,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         Ok((left, right, Modes::USES))
     }
 
-    /// Returns whether every item is one.
+    /// Lists the items of a sequence, and returns whether all of them are leaves.
     #[inline(always)]
     fn list_leaves(&self, side: usize, sequence: Cell<'_>, leaves: &mut Leaves) -> bool {
         let (store, map) = (self.store, self.options.map_free_vars);
@@ -253,7 +257,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         self.scopes.note_use(if let Name::Bound(level) = name { level } else { 0 });
         let (x, y) = (self.store.cell(a), self.store.cell(b));
         if let Name::Identity(_) = name {
-            // Binding it later must then end whatever is remembered of the cells around it.
+            // Marks the variable as met, so that binding it later invalidates the memos that used it.
             self.sides[0].name_free(self.store, a, x.who(), false);
             self.sides[1].name_free(self.store, b, y.who(), false);
         }

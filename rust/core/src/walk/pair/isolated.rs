@@ -14,7 +14,7 @@ const SHORT_WALK: usize = 64;
 /// What starting a walk costs, in steps.
 const WALK_COST: usize = 4;
 
-/// Fails only if memory is short.
+/// Orders two terms with their free variables paired one-to-one. Fails only if memory is short.
 #[inline]
 pub(crate) fn compare_isolated(
     arena: &mut Arena,
@@ -35,7 +35,7 @@ pub(crate) fn compare_isolated(
     let (order, _) =
         walk(&arena.store, &mut arena.bindings, None, [a, b], skip_tensor_content, &mut cost)?;
     if cost > SHORT_WALK && arena.store.takes_shortcuts {
-        // One long walk may be the only one, so it pays for ranking only after the next.
+        // The credit is added after ranking, so that a single long comparison ranks nothing.
         rank(arena, [a, b], skip_tensor_content)?;
         arena.store.ranks[usize::from(skip_tensor_content)].credit += cost;
     }
@@ -101,12 +101,13 @@ fn rank(arena: &mut Arena, roots: [Id; 2], skip_tensor_content: bool) -> Result<
     }
     let left = credit.saturating_sub(state.1);
     let ranks = &mut arena.store.ranks[which];
-    // Waiting for twice as much keeps the way down to the unranked cells from being paid too often.
+    // Each try walks down to the unranked cells again, so after running out, wait for twice the
+    // credit.
     (ranks.credit, ranks.awaited) = (left, if is_whole { 0 } else { 2 * credit });
     Ok(())
 }
 
-/// Its large children must be ranked.
+/// Finds a cell's place among the ranked ones. Its large children must be ranked already.
 fn rank_cell(arena: &mut Arena, id: Id, skip_tensor_content: bool, cost: &mut usize) -> Result<()> {
     arena.store.check_memory()?;
     let (Arena { store, bindings, .. }, which) = (arena, usize::from(skip_tensor_content));
@@ -134,8 +135,8 @@ fn rank_cell(arena: &mut Arena, id: Id, skip_tensor_content: bool, cost: &mut us
     Ok(())
 }
 
-/// Most items are told apart by their own cells or their first leaves, in less time than a walk
-/// takes to start.
+/// Orders two terms by their own cells or their first leaves, if those tell. That settles most
+/// items in less time than a walk takes to start.
 #[inline]
 fn order_at_a_glance(store: &Store, a: Id, b: Id) -> Option<Ordering> {
     if let order @ Some(_) = order_leaves(store, a, b) {

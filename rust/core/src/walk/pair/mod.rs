@@ -4,7 +4,7 @@
 //! stop early: two values are equal when every part of them has been compared.
 
 mod filtered;
-mod holes;
+mod flatterms;
 mod isolated;
 mod order;
 mod proofs;
@@ -34,7 +34,7 @@ use sharing::Sharing;
 
 /// Why a walk ended before the end of the terms.
 pub(crate) enum Stop {
-    /// Unless an order or a path is wanted, the order only says that the terms differ.
+    /// The terms differ. The ordering is meaningful only if an order or a path was wanted.
     Differ(Ordering, Difference),
     /// Only filtered copies of the terms can tell.
     Undecided,
@@ -83,9 +83,9 @@ type Run<'a> = (&'a [Id], &'a [Id], Modes);
 const DONE: Run<'static> = (&[], &[], Modes::USES);
 
 #[derive(Clone, Copy)]
-pub(in crate::walk) enum Frame<'a> {
+pub(in crate::walk) enum PairFrame<'a> {
     Run(Run<'a>),
-    Holes(&'a [u32], &'a [u32]),
+    Arguments(&'a [u32], &'a [u32]),
     /// The steps of two cells, from this one on.
     Steps([Id; 2], u32),
     Unbind,
@@ -107,15 +107,17 @@ struct Pair<'a, 'b, const WANTS: u8> {
     doubts: Doubts,
     interrupt: Interrupt,
     scopes: Scopes,
-    frames: Vec<Frame<'a>>,
-    /// Holes that were lately compared, such as the types that many operations share. Had they
-    /// differed the walk would have ended, so if they have no variables they are equal.
+    frames: Vec<PairFrame<'a>>,
+    /// The flatterm arguments that were compared lately, such as the types that many operations
+    /// share. The walk ends at the first difference, so a pair here that has no variables is equal.
     plain_pairs: [[u32; 2]; 16],
-    /// Made when first needed, which keeps a walk of small terms quick to start.
+    /// The memos for shared cells. They are made when first needed, so that a small walk starts
+    /// quickly.
     sharing: Option<Box<Sharing>>,
 }
 
-/// Like `map`, which is not inlined here and passes its result through memory.
+/// Does what the array's `map` does. That is not inlined in the walk, and passes its result through
+/// memory.
 #[inline(always)]
 fn both<T, U>([a, b]: [T; 2], mut apply: impl FnMut(T) -> U) -> [U; 2] {
     [apply(a), apply(b)]
@@ -127,7 +129,8 @@ fn are_same_and_plain(a: &[Id], b: &[Id]) -> bool {
     a.iter().zip(b).all(|(a, b)| a == b && !a.is_open())
 }
 
-/// Constants and types mostly have, and are then not worth a frame.
+/// Whether two small cells have the very same children, with no variables. Equal constants and
+/// types mostly do, and the walk then need not push a frame for them.
 #[inline(always)]
 fn have_same_leaves(x: Cell<'_>, y: Cell<'_>) -> bool {
     (x.bits | y.bits) & flag::SPECIAL == 0
@@ -260,20 +263,20 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             // Read in place: copying a frame that was just written stalls the processor.
             let Some(top) = self.frames.len().checked_sub(1) else { return Ok(()) };
             match self.frames[top] {
-                Frame::Run((a, b, sites)) => {
+                PairFrame::Run((a, b, sites)) => {
                     self.frames.truncate(top);
                     (left, right, modes) = (a, b, sites);
                 }
-                Frame::Holes(a, b) => {
+                PairFrame::Arguments(a, b) => {
                     self.frames.truncate(top);
-                    (left, right, modes) = self.fill_holes(a, b);
+                    (left, right, modes) = self.compare_arguments(a, b);
                 }
-                Frame::Steps([a, b], next) => {
+                PairFrame::Steps([a, b], next) => {
                     self.frames.truncate(top);
                     let cells = [store.cell(a), store.cell(b)];
                     (left, right, modes) = self.take_steps([a, b], cells, next as usize)?;
                 }
-                Frame::Unbind => {
+                PairFrame::Unbind => {
                     self.frames.truncate(top);
                     self.unbind();
                 }
@@ -285,7 +288,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     #[inline(always)]
     fn suspend(&mut self, run: Run<'a>) {
         if !run.0.is_empty() {
-            self.frames.push(Frame::Run(run));
+            self.frames.push(PairFrame::Run(run));
         }
     }
 
@@ -299,16 +302,18 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
 
     #[inline(always)]
     fn enter(&mut self, ids: [Id; 2], [x, y]: [Cell<'a>; 2], site: Site) -> Walked<Run<'a>> {
-        // An outline reads a variable's type once, which can change which difference is first.
-        let reads_outlines =
-            WANTS == EQUALITY || WANTS == FILTERED && self.may_guess_from_outline(x);
-        if reads_outlines && self.store.reads_outline(x.bits & y.bits) && site == Site::Use {
-            let ((left, skeleton), (right, other)) = (self.store.outline(x), self.store.outline(y));
-            if !self.parts_early(skeleton, [left, right]) && skeleton == other {
+        // A flatterm has a variable's type only where the variable is introduced. That can change
+        // which difference comes first, so an order or a path cannot come from it.
+        let reads_flatterms =
+            WANTS == EQUALITY || WANTS == FILTERED && self.may_guess_from_flatterm(x);
+        if reads_flatterms && self.store.reads_flatterm(x.bits & y.bits) && site == Site::Use {
+            let ((left, skeleton), (right, other)) =
+                (self.store.flatterm(x), self.store.flatterm(y));
+            if !self.diverge_early(skeleton, [left, right]) && skeleton == other {
                 if WANTS == FILTERED {
                     self.doubts.guess()?;
                 }
-                return Ok(self.fill_holes(left, right));
+                return Ok(self.compare_arguments(left, right));
             }
         }
         if WANTS != FILTERED || !self.is_changed_by_filter([x, y])? {
@@ -330,7 +335,8 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         let store = self.store;
         let change = if WANTS == FILTERED { self.change_to(x) } else { None };
         let mut steps = &change.map_or(&store.schema_of(x).steps, |change| &change.steps)[..];
-        // The fields after a binder's body are mostly options, and not worth coming back for.
+        // The fields after a binder's body are mostly the same scalars on both sides. Checking that
+        // now saves coming back to this cell.
         if let [earlier @ .., Step::Unbind, Step::Visit(slots, _)] = steps
             && are_same_and_plain(&x.children()[slots.clone()], &y.children()[slots.clone()])
             && store.takes_shortcuts
@@ -346,14 +352,15 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                     if change.is_some_and(|change| change.commutes(x, slots.start)) {
                         run = self.match_in_any_order(run)?;
                     }
-                    // A lens cuts runs short, and many are then not worth a frame.
+                    // A filter splits the children into short runs, of which many are the same
+                    // scalars on both sides.
                     if change.is_some() && are_same_and_plain(run.0, run.1) {
                         continue;
                     }
                     match steps[index + 1..] {
                         [] => {}
-                        [Step::Unbind] => self.frames.push(Frame::Unbind),
-                        _ => self.frames.push(Frame::Steps(ids, index as u32 + 1)),
+                        [Step::Unbind] => self.frames.push(PairFrame::Unbind),
+                        _ => self.frames.push(PairFrame::Steps(ids, index as u32 + 1)),
                     }
                     return Ok(run);
                 }
@@ -389,19 +396,22 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
     #[inline]
     fn finish(&mut self) {
         match self.frames.pop().expect("a frame is left") {
-            Frame::Run(_) | Frame::Holes(..) | Frame::Steps(..) | Frame::Unbind => {
+            PairFrame::Run(_)
+            | PairFrame::Arguments(..)
+            | PairFrame::Steps(..)
+            | PairFrame::Unbind => {
                 unreachable!("the loop deals with these")
             }
-            Frame::EndShared(ids, outer) => {
+            PairFrame::EndShared(ids, outer) => {
                 let stamp = self.scopes.end(outer);
                 self.sharing.get_or_insert_default().proofs.record(ids, stamp, &self.scopes);
             }
-            Frame::EndOpenTypes(identities) => {
+            PairFrame::EndOpenTypes(identities) => {
                 for (side, identity) in self.sides.iter_mut().zip(identities) {
                     side.expanding.remove(&identity);
                 }
             }
-            Frame::LeaveTrail => drop(self.trail.pop()),
+            PairFrame::LeaveTrail => drop(self.trail.pop()),
         }
     }
 }

@@ -12,9 +12,9 @@ use crate::walk::{Name, Occurrence, Occurrences};
 /// What an isolated comparison keeps beside its bindings.
 #[derive(Default)]
 pub(crate) struct Isolation {
-    /// Roughly its steps so far.
+    /// Roughly how many steps the comparison has taken.
     pub cost: usize,
-    /// How often two ranks have settled nothing.
+    /// How often two cells had ranks that could not be used in their context.
     misses: usize,
     unnumbered: Option<Box<Unnumbered>>,
 }
@@ -29,7 +29,7 @@ struct Unnumbered {
 /// An occurrence's position, what it refers to, and its identity and site.
 type Met = (u64, Name, u32, Site);
 
-/// Beyond this, a list of [`Met`] would need room of its own.
+/// A longer list of [`Met`] could outgrow the allocator's reserve.
 const MAX_MET: usize = 1 << 14;
 
 impl<const WANTS: u8> Pair<'_, '_, WANTS> {
@@ -67,7 +67,7 @@ impl<const WANTS: u8> Pair<'_, '_, WANTS> {
         self.sides[0].isolation.unnumbered.as_deref()
     }
 
-    /// If so, any binder may hide a variable that has been met.
+    /// Whether variables were passed over without being numbered. Any binder may then shadow one.
     #[inline(always)]
     pub(super) fn has_unnumbered(&self) -> bool {
         self.isolated && self.unnumbered().is_some()
@@ -117,7 +117,7 @@ impl<const WANTS: u8> Pair<'_, '_, WANTS> {
         }))
     }
 
-    /// Two cells of one shape can differ only in what their free variables refer to.
+    /// Compares two cells of one shape, which can differ only in what their free variables refer to.
     fn match_free(&mut self, free: [&Occurrences; 2]) -> Walked {
         if free[0].are_many(self.store)
             && let Some(met) = self.met_among(free)

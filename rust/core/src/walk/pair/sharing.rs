@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::proofs::Proofs;
-use super::{DONE, FILTERED, Frame, Pair, Run, Stop, Walked};
+use super::{DONE, FILTERED, Pair, PairFrame, Run, Stop, Walked};
 use crate::schema::Site;
 use crate::store::{Id, flag};
 use crate::walk::{FreeLists, Rewalks, WALKS_BEFORE_LISTING};
@@ -29,7 +29,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         let (ids, cells) = ([a, b], [self.store.cell(a), self.store.cell(b)]);
         let proofs = &mut self.sharing.get_or_insert_default().proofs;
         let Some(walks) = proofs.walks_unless_equal(ids, &mut self.scopes) else { return Ok(DONE) };
-        self.frames.push(Frame::EndShared(ids, self.scopes.begin()));
+        self.frames.push(PairFrame::EndShared(ids, self.scopes.begin()));
         if walks > WALKS_BEFORE_LISTING {
             if WANTS == FILTERED {
                 // A list would count the variables in fields that are left out.
@@ -50,7 +50,8 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         self.enter(ids, cells, Site::Use)
     }
 
-    /// On a mismatch, the walk that follows meets the same one and can say where it is.
+    /// Whether the free variables of two cells refer to the same things. If not, the caller walks
+    /// the cells, which finds the same difference and can say where it is.
     fn free_lists_match(&mut self, [a, b]: [Id; 2]) -> Walked<bool> {
         let store = self.store;
         let lists = &mut self.sharing().lists;

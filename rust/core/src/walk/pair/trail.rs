@@ -1,6 +1,6 @@
 //! The way to the first difference.
 
-use super::{Frame, Pair, both};
+use super::{Pair, PairFrame, both};
 use crate::store::Id;
 
 /// Each pair of values from the roots down to a difference, with its position in the pair above.
@@ -19,6 +19,6 @@ impl<const WANTS: u8> Pair<'_, '_, WANTS> {
         };
         let positions = both([0, 1], |side| position(side).unwrap_or(0));
         self.trail.push((children.map(|id| *id), positions));
-        self.frames.push(Frame::LeaveTrail);
+        self.frames.push(PairFrame::LeaveTrail);
     }
 }

@@ -1,7 +1,7 @@
 //! Comparing two occurrences of variables: what they refer to, and their types.
 
 use super::sharing::Sharing;
-use super::{DONE, FILTERED, Frame, ORDER, Pair, Run, Stop, Walked, both, require_equal};
+use super::{DONE, FILTERED, ORDER, Pair, PairFrame, Run, Stop, Walked, both, require_equal};
 use crate::Difference;
 use crate::schema::Site;
 use crate::store::{Cell, Id, Who, flag};
@@ -9,7 +9,7 @@ use crate::walk::Name;
 use crate::walk::bindings::{has_type_of_its_own, type_key};
 
 impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
-    /// Returns whether this is the first occurrence of two free variables.
+    /// Compares what two occurrences refer to. Returns whether they are the first of free variables.
     #[inline(always)]
     pub(super) fn compare_names(
         &mut self,
@@ -61,7 +61,8 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         Ok(first_a || first_b)
     }
 
-    /// A plain type counts at every occurrence, but need not be compared at each.
+    /// Whether the types of two variables need no visit. A type without variables counts at every
+    /// occurrence, but each pair of them need be compared only once.
     #[inline(always)]
     pub(super) fn types_are_known_equal(
         &mut self,
@@ -109,7 +110,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             rewalks.spend(proofs.len() + levels)?;
             return Ok(DONE);
         }
-        self.frames.push(Frame::EndOpenTypes(keys));
+        self.frames.push(PairFrame::EndOpenTypes(keys));
         // Any number of sites may read the type, even if the variable has one parent.
         self.enter_shared(ids[0], ids[1])
     }

@@ -1,29 +1,31 @@
-//! A flat copy of the small subterms under a large cell, so that a walk need not chase them.
+//! Flatterms: the small subterms under a large cell, laid out in preorder so that a walk need not
+//! follow their pointers.
 //!
-//! Most of a walk's time would go on the bottom few levels of a term, where every branch is a
-//! guess. An outline splits those into a *skeleton*, which spells their structure exactly and is
-//! compared as bytes, and *holes*: the variables and other values that still need a visit, in
-//! order. It is only a cache. Terms whose skeletons differ are compared child by child.
+//! Most of a walk's time would go on the bottom few levels of a term, where the processor
+//! mispredicts most branches. A flatterm splits those levels in two. Its *skeleton* encodes their
+//! structure exactly, with placeholders, and is compared as bytes. Its *arguments* fill the
+//! placeholders: they are the variables and other values that still need a visit. It is only a
+//! cache. Terms whose skeletons differ are compared child by child.
 
 use crate::SchemaId;
 use crate::schema::{Modes, Site};
 use crate::store::{Cell, FLAG_BITS, Id, Store, Tag, Who, flag};
 
-/// With fewer values than this to skip, an outline is not worth its memory.
+/// With fewer values than this to skip, a flatterm is not worth its memory.
 const MIN_INLINED: usize = 4;
 
-/// A large cell with an outline of up to this many words is repeated in its parent's...
+/// A large cell with a flatterm of up to this many words is repeated in its parent's...
 const MAX_REPEATED_WORDS: usize = 128;
 /// ...if that has this many children, so that a word is seldom stored more than twice.
 const MIN_SIBLINGS: usize = 8;
 
 /// Words of a skeleton are told apart by an id's tag: scalars and immediates stand for themselves.
 const CELL: u32 = Tag::Open as u32;
-const VALUE_HOLE: u32 = Tag::Named as u32;
-const VARIABLE_HOLE: u32 = 4 | Tag::Named as u32;
+const VALUE_PLACEHOLDER: u32 = Tag::Named as u32;
+const VARIABLE_PLACEHOLDER: u32 = 4 | Tag::Named as u32;
 
-/// Stands before and after a large cell that is inlined, since the hash sums those up apart. Its
-/// word is the same in the skeleton and among the holes.
+/// Stands before and after a large cell that is inlined, since the hash makes a separate summary of
+/// each large cell. Its word is the same in the skeleton and among the arguments.
 #[derive(Clone, Copy)]
 pub(crate) struct Bracket {
     pub is_closing: bool,
@@ -33,23 +35,23 @@ pub(crate) struct Bracket {
 
 const BRACKET: u32 = 16 | Tag::Named as u32;
 
-/// The first word of a hole.
+/// The first word of an argument.
 #[derive(Clone, Copy)]
-pub(crate) struct Hole(pub u32);
+pub(crate) struct Argument(pub u32);
 
-impl Hole {
+impl Argument {
     fn new(variable: Option<Who>, site: Site) -> Self {
         Self(variable.map_or(2, |who| who.index() << 2) | u32::from(site == Site::Definition))
     }
 
-    /// A variable, of which only the name is left to read. If this is neither that nor a
-    /// bracket, the next word is an id.
+    /// The variable, if the argument is one whose type needs no visit. An argument that is neither
+    /// this nor a bracket has a second word, which is an id.
     #[inline(always)]
     pub fn variable(self) -> Option<Who> {
         (self.0 & 2 == 0).then_some(Who::new(self.0 as usize >> 2, false))
     }
 
-    /// Only for a hole that is not a variable.
+    /// Only for an argument that is not a variable.
     #[inline(always)]
     pub fn bracket(self) -> Option<Bracket> {
         (self.0 >= BRACKET)
@@ -63,33 +65,34 @@ impl Hole {
 }
 
 #[derive(Default)]
-pub(crate) struct Outliner {
+pub(crate) struct Flattener {
     skeleton: Vec<u32>,
-    holes: Vec<u32>,
+    arguments: Vec<u32>,
     inlined: usize,
     is_wide: bool,
 }
 
-impl Outliner {
-    /// Outlines a cell with these children. Returns the words needed, if it is worth them.
-    pub fn draw(&mut self, store: &Store, children: &[Id], modes: Modes) -> Option<usize> {
+impl Flattener {
+    /// Flattens a cell with these children. Returns the size in words, unless too little would be
+    /// saved.
+    pub fn flatten(&mut self, store: &Store, children: &[Id], modes: Modes) -> Option<usize> {
         if self.skeleton.capacity() > 1 << 16 {
             *self = Self::default();
         }
         self.skeleton.clear();
-        self.holes.clear();
+        self.arguments.clear();
         (self.inlined, self.is_wide) = (0, children.len() >= MIN_SIBLINGS);
-        // It is only a cache, so it can be done without.
+        // A flatterm is only a cache, so a shortage of memory is no error here.
         self.skeleton.try_reserve(children.len()).ok()?;
         self.add(store, children, modes);
-        (self.inlined >= MIN_INLINED).then(|| 2 + self.holes.len() + self.skeleton.len())
+        (self.inlined >= MIN_INLINED).then(|| 2 + self.arguments.len() + self.skeleton.len())
     }
 
     pub fn write(&self, tail: &mut [u32]) {
         let (lengths, rest) = tail.split_at_mut(2);
-        let (holes, skeleton) = rest.split_at_mut(self.holes.len());
-        lengths.copy_from_slice(&[self.holes.len() as u32, self.skeleton.len() as u32]);
-        holes.copy_from_slice(&self.holes);
+        let (arguments, skeleton) = rest.split_at_mut(self.arguments.len());
+        lengths.copy_from_slice(&[self.arguments.len() as u32, self.skeleton.len() as u32]);
+        arguments.copy_from_slice(&self.arguments);
         skeleton.copy_from_slice(&self.skeleton);
     }
 
@@ -107,16 +110,17 @@ impl Outliner {
             } else if let Some(modes) = inline_as(store, id, cell, site) {
                 self.inline(store, cell, modes);
             } else if is_only_a_name(store, id, cell) {
-                self.skeleton.push(VARIABLE_HOLE);
-                self.holes.push(Hole::new(Some(cell.who()), site).0);
-                // Its one cell has one type, so reading that where it is introduced is enough.
+                self.skeleton.push(VARIABLE_PLACEHOLDER);
+                self.arguments.push(Argument::new(Some(cell.who()), site).0);
+                // The variable has one cell and so one type, which is read only where it is
+                // introduced.
                 match site {
                     Site::Use => self.inlined += 1,
                     _ => self.inline(store, cell, Modes::USES),
                 }
             } else if site != Site::Use || !self.inline_large(store, id, cell) {
-                self.skeleton.push(VALUE_HOLE);
-                self.holes.extend([Hole::new(None, site).0, id.0]);
+                self.skeleton.push(VALUE_PLACEHOLDER);
+                self.arguments.extend([Argument::new(None, site).0, id.0]);
             }
         }
     }
@@ -135,24 +139,24 @@ impl Outliner {
     /// Returns whether it did.
     ///
     /// The cell may be shared later, and is then walked both here and on its own. So it must have
-    /// no large cell left in a hole, whose walks would double at every level.
+    /// no large cell left in an argument, whose walks would double at every level.
     fn inline_large(&mut self, store: &Store, id: Id, cell: Cell<'_>) -> bool {
         let is_flat = !cell.has(flag::SPECIAL) || !cell.has(flag::HAS_BINDER);
         if id.tag() == Tag::Named || !cell.is_large() || cell.has(flag::SHARED) || !is_flat {
             return false;
         }
-        let outline = cell.has(flag::HAS_OUTLINE).then(|| store.outline(cell));
+        let flatterm = cell.has(flag::HAS_FLATTERM).then(|| store.flatterm(cell));
         let is_leaf = |id: Id| {
             id.is_immediate() || {
                 let cell = store.cell(id);
                 !cell.is_large() || cell.schema().is_scalar() || cell.schema() == SchemaId::TENSOR
             }
         };
-        let modes = flat_modes(store, id, cell, Site::Use).filter(|_| match outline {
-            Some((holes, skeleton)) => {
+        let modes = flat_modes(store, id, cell, Site::Use).filter(|_| match flatterm {
+            Some((arguments, skeleton)) => {
                 self.is_wide
-                    && holes.len() + skeleton.len() <= MAX_REPEATED_WORDS
-                    && values_in(holes).all(is_leaf)
+                    && arguments.len() + skeleton.len() <= MAX_REPEATED_WORDS
+                    && values_in(arguments).all(is_leaf)
             }
             None => cell.len < flag::SIZE && cell.children().iter().all(|&id| is_leaf(id)),
         });
@@ -160,16 +164,16 @@ impl Outliner {
 
         let bracket = (id.is_open() || cell.has(flag::HAS_TENSOR))
             .then(|| BRACKET | u32::from(!id.is_open()) << 3);
-        self.holes.extend(bracket);
+        self.arguments.extend(bracket);
         self.skeleton.extend(bracket);
-        if let Some((holes, skeleton)) = outline {
+        if let Some((arguments, skeleton)) = flatterm {
             self.begin_cell(cell);
-            self.holes.extend_from_slice(holes);
+            self.arguments.extend_from_slice(arguments);
             self.skeleton.extend_from_slice(skeleton);
         } else {
             self.inline(store, cell, modes);
         }
-        self.holes.extend(bracket.map(|bracket| bracket | 4));
+        self.arguments.extend(bracket.map(|bracket| bracket | 4));
         self.skeleton.extend(bracket.map(|bracket| bracket | 4));
         true
     }
@@ -185,7 +189,7 @@ fn is_only_a_name(store: &Store, id: Id, cell: Cell<'_>) -> bool {
 
 /// The sites of a cell's children, if it can be inlined.
 fn inline_as(store: &Store, id: Id, cell: Cell<'_>, site: Site) -> Option<Modes> {
-    // Inlining only what has one parent keeps all outlines together as small as the cells.
+    // Inlining only what has one parent keeps all flatterms together as small as the cells.
     // Types and empty collections are nearly always shared, and are tiny enough to repeat.
     let is_tiny = !id.is_open() && cell.bits & flag::SIZE <= 8;
     if id.tag() == Tag::Named || cell.is_large() || cell.has(flag::SHARED) && !is_tiny {
@@ -205,29 +209,31 @@ fn flat_modes(store: &Store, id: Id, cell: Cell<'_>, site: Site) -> Option<Modes
     (!may_tie).then_some(Modes::all(site))
 }
 
-/// The values in the holes that need a visit.
-fn values_in(holes: &[u32]) -> impl Iterator<Item = Id> {
-    let mut words = holes.iter();
+/// The values in the arguments that need a visit.
+fn values_in(arguments: &[u32]) -> impl Iterator<Item = Id> {
+    let mut words = arguments.iter();
     std::iter::from_fn(move || {
-        words.find(|&&word| Hole(word).variable().is_none() && Hole(word).bracket().is_none())?;
+        words.find(|&&word| {
+            Argument(word).variable().is_none() && Argument(word).bracket().is_none()
+        })?;
         words.next().map(|&id| Id(id))
     })
 }
 
 impl Store {
-    /// Whether to read the outline of a cell with these flags. A reference arena builds none, so
+    /// Whether to read the flatterm of a cell with these flags. A reference arena builds none, so
     /// only an audit has any to pass over.
     #[inline(always)]
-    pub fn reads_outline(&self, flags: u32) -> bool {
-        flags & flag::HAS_OUTLINE != 0 && (!cfg!(debug_assertions) || self.takes_shortcuts)
+    pub fn reads_flatterm(&self, flags: u32) -> bool {
+        flags & flag::HAS_FLATTERM != 0 && (!cfg!(debug_assertions) || self.takes_shortcuts)
     }
 
-    /// The holes and the skeleton of a cell that has an outline.
+    /// The arguments and the skeleton of a cell that has a flatterm.
     #[inline(always)]
-    pub fn outline<'a>(&self, cell: Cell<'a>) -> (&'a [u32], &'a [u32]) {
+    pub fn flatterm<'a>(&self, cell: Cell<'a>) -> (&'a [u32], &'a [u32]) {
         let tail = self.tail(cell);
         cell.read_ahead(32 + tail[0] as usize + tail[1] as usize);
-        let (holes, rest) = tail[2..].split_at(tail[0] as usize);
-        (holes, &rest[..tail[1] as usize])
+        let (arguments, rest) = tail[2..].split_at(tail[0] as usize);
+        (arguments, &rest[..tail[1] as usize])
     }
 }

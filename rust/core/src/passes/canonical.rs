@@ -1,35 +1,36 @@
-//! An operation and all inside it as a list of words, with its own values numbered afresh.
+//! The canonical form of an operation: it and all inside it as a list of words, with its own values
+//! numbered afresh.
 //!
-//! Heads and types are already classes of exact equality, so two spellings are the same just when
+//! Heads and types are already classes of exact equality, so two forms are the same just when
 //! the operations are equal up to renaming and to the definitions that they refer to.
 
 use super::{NONE, Program, Traits};
 
-pub(super) struct Speller<'a> {
+pub(super) struct Canonicalizer<'a> {
     program: &'a Program,
     is_commutative: bool,
-    /// By value: its number inside the operation being spelled, or `NONE`.
+    /// By value: its number inside the operation being encoded, or `NONE`.
     numbers: Vec<u32>,
 }
 
-pub(super) struct Spelling {
+pub(super) struct CanonicalForm {
     pub words: Vec<u32>,
     pub references: Vec<u32>,
 }
 
-impl<'a> Speller<'a> {
+impl<'a> Canonicalizer<'a> {
     pub fn new(program: &'a Program, is_commutative: bool) -> Self {
         Self { program, is_commutative, numbers: Vec::new() }
     }
 
-    /// Spells the program as it will be once merges are applied: without the operations that are
+    /// Encodes the program as it will be once merges are applied: without the operations that are
     /// gone, and with each value's leader in its place. `None` if `root` holds a definition.
-    pub fn spell(
+    pub fn canonicalize(
         &mut self,
         root: u32,
         is_gone: impl Fn(u32) -> bool,
         leader: impl Fn(u32) -> u32,
-    ) -> Option<Spelling> {
+    ) -> Option<CanonicalForm> {
         let program = self.program;
         let (mut operations, mut values, mut words) = (vec![root], Vec::new(), Vec::new());
         let mut next = 0;
@@ -81,6 +82,6 @@ impl<'a> Speller<'a> {
             references.extend(links.references.iter().chain(&links.callee));
         }
         values.into_iter().for_each(|value| self.numbers[value as usize] = NONE);
-        Some(Spelling { words, references })
+        Some(CanonicalForm { words, references })
     }
 }

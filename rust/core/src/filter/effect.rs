@@ -5,7 +5,7 @@ use crate::schema::{Compiled, Modes, Step, commuting_slots};
 use crate::store::{Cell, Id};
 use crate::{Field, Form, Kind, Role};
 
-pub(crate) enum Lens {
+pub(crate) enum FilterEffect {
     Unchanged,
     /// A map or set, whose copy may be sorted differently.
     Unordered,
@@ -36,7 +36,7 @@ impl Change {
     }
 }
 
-impl Lens {
+impl FilterEffect {
     pub(super) fn new(filter: &FieldFilter, schema: &Compiled) -> Self {
         if schema.is_filtered || !schema.pattern_lists.is_empty() {
             return Self::NeedsCopy;

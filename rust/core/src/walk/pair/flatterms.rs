@@ -1,24 +1,29 @@
-//! Comparing two cells by their outlines.
+//! Comparing two cells by their flatterms.
 
-use super::{DONE, Frame, Pair, Run, both};
+use super::{DONE, Pair, PairFrame, Run, both};
 use crate::SchemaId;
-use crate::build::Hole;
+use crate::build::Argument;
 use crate::schema::Modes;
 use crate::store::{Id, Tag};
 
-/// A skeleton of this many words takes far longer to compare than its first holes.
+/// A skeleton of this many words takes far longer to compare than its first arguments.
 const LONG_SKELETON: usize = 1 << 10;
-const FIRST_HOLES: usize = 32;
+const FIRST_ARGUMENTS: usize = 32;
 
 impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
-    /// Whether long outlines start with variables that are bound differently. Then a walk of the
+    /// Whether long flatterms start with variables that are bound differently. Then a walk of the
     /// children will soon stop, and the skeletons are not worth comparing.
     #[inline(always)]
-    pub(super) fn parts_early(&self, skeleton: &[u32], [left, right]: [&[u32]; 2]) -> bool {
+    pub(super) fn diverge_early(&self, skeleton: &[u32], [left, right]: [&[u32]; 2]) -> bool {
         skeleton.len() >= LONG_SKELETON && {
-            let first = left.iter().zip(right).take(FIRST_HOLES).map(|(&a, &b)| (Hole(a), Hole(b)));
+            let first = left
+                .iter()
+                .zip(right)
+                .take(FIRST_ARGUMENTS)
+                .map(|(&a, &b)| (Argument(a), Argument(b)));
             // The skeletons may differ, so an id may come next on either side alone.
-            let is_one_word = |hole: Hole| hole.variable().is_some() || hole.bracket().is_some();
+            let is_one_word =
+                |argument: Argument| argument.variable().is_some() || argument.bracket().is_some();
             first
                 .take_while(|&(a, b)| is_one_word(a) && is_one_word(b))
                 .filter_map(|(a, b)| Some((a.variable()?, b.variable()?, a.site())))
@@ -26,20 +31,22 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         }
     }
 
-    /// Passes over the holes of two outlines with one skeleton, up to the first that needs a visit.
-    pub(super) fn fill_holes(&mut self, left: &'a [u32], right: &'a [u32]) -> Run<'a> {
+    /// Passes over the arguments of two flatterms with one skeleton, up to the first that needs a
+    /// visit.
+    pub(super) fn compare_arguments(&mut self, left: &'a [u32], right: &'a [u32]) -> Run<'a> {
         let (store, [ours, theirs]) = (self.store, &*self.sides);
         let slot = |id: u32| (id.wrapping_mul(0x9e37_79b9) >> 28) as usize;
-        // A copy stays in registers.
+        // Working on a copy of `reach` lets it stay in registers.
         let (mut pairs, mut reach) = (left.iter().zip(right), self.scopes.reach);
         while let Some((&a, &b)) = pairs.next() {
-            let site = Hole(a).site();
-            let values = match (Hole(a).variable(), Hole(b).variable()) {
+            let site = Argument(a).site();
+            let values = match (Argument(a).variable(), Argument(b).variable()) {
                 (Some(a), Some(b)) => {
                     let level = ours.level(a, site);
                     reach.note_use(level);
-                    // One number shows that their types were compared, but not that they are one
-                    // variable: lists of free variables are numbered even where they differ.
+                    // Equal numbers show that the two types were compared. They do not show that it
+                    // is the same variable, since a failed match of free lists also gives out
+                    // numbers.
                     let are_paired = || {
                         ours.number(a) == theirs.number(b)
                             && ours.number(a) != 0
@@ -50,7 +57,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                     }
                     both([a, b], |who| store.identities.original(who))
                 }
-                _ if Hole(a).bracket().is_some() => continue,
+                _ if Argument(a).bracket().is_some() => continue,
                 _ => {
                     let (a, b) = pairs.next().expect("an id follows");
                     if !Id(*a).is_open() && (a == b || self.plain_pairs[slot(*a)] == [*a, *b]) {
@@ -65,7 +72,7 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
             };
             if pairs.len() > 0 {
                 let done = left.len() - pairs.len();
-                self.frames.push(Frame::Holes(&left[done..], &right[done..]));
+                self.frames.push(PairFrame::Arguments(&left[done..], &right[done..]));
             }
             self.scopes.reach = reach;
             let [a, b] = both(values, std::slice::from_ref);
@@ -75,8 +82,8 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         DONE
     }
 
-    /// Most constants are scalars or splats, which are not worth a visit. Inlined, this would slow
-    /// the loop over variables.
+    /// Most constant tensors are splats, which can be compared without leaving the loop over
+    /// arguments. This is not inlined, as that would slow the loop for variables.
     #[inline(never)]
     fn are_equal_splats(&self, ids: [Id; 2]) -> bool {
         let tensor = |id: Id| {
