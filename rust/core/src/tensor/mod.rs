@@ -215,15 +215,6 @@ impl Tensor {
         Arc::ptr_eq(&self.element, &other.element) && self.shape.iter().eq(&other.shape)
     }
 
-    /// A quick way to see that two scalars or stored splats are equal, in the usual case.
-    #[inline]
-    pub(crate) fn is_same_splat(&self, other: &Self) -> bool {
-        // One loop, since a call to compare so few bytes would cost more.
-        let elements = || self.only_element().zip(other.only_element());
-        self.shares_type_with(other)
-            && elements().is_some_and(|(a, b)| a.iter().zip(b).all(|(a, b)| a == b))
-    }
-
     /// All but the content, for ordering.
     pub(crate) fn type_key(&self) -> impl Ord {
         (self.element.name(), self.element.size(), self.holds_strings(), self.shape())

@@ -1,10 +1,9 @@
 //! Comparing two cells by their flatterms.
 
 use super::{DONE, Pair, PairFrame, Run, both};
-use crate::SchemaId;
 use crate::build::Argument;
 use crate::schema::Modes;
-use crate::store::{Id, Tag};
+use crate::store::Id;
 
 /// A skeleton of this many words takes far longer to compare than its first arguments.
 const LONG_SKELETON: usize = 1 << 10;
@@ -63,9 +62,6 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
                     if !Id(*a).is_open() && (a == b || self.plain_pairs[slot(*a)] == [*a, *b]) {
                         continue;
                     }
-                    if self.are_equal_splats([Id(*a), Id(*b)]) {
-                        continue;
-                    }
                     self.plain_pairs[slot(*a)] = [*a, *b];
                     both([a, b], bytemuck::cast_ref)
                 }
@@ -80,16 +76,5 @@ impl<'a, const WANTS: u8> Pair<'a, '_, WANTS> {
         }
         self.scopes.reach = reach;
         DONE
-    }
-
-    /// Most constant tensors are splats, which can be compared without leaving the loop over
-    /// arguments. This is not inlined, as that would slow the loop for variables.
-    #[inline(never)]
-    fn are_equal_splats(&self, ids: [Id; 2]) -> bool {
-        let tensor = |id: Id| {
-            let cell = (id.tag() == Tag::Plain).then(|| self.store.cell(id))?;
-            (cell.schema() == SchemaId::TENSOR).then(|| self.store.tensor(cell))
-        };
-        tensor(ids[0]).is_some_and(|a| tensor(ids[1]).is_some_and(|b| a.is_same_splat(b)))
     }
 }
