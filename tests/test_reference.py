@@ -8,7 +8,7 @@ import pytest
 import structhash as sh
 from checks import run_python
 from lang import Nodes, variables
-from structhash import _core
+from structhash import testing
 
 
 @dataclasses.dataclass
@@ -36,7 +36,7 @@ def observe():
     answers = [[sh.structural_hash(value), sh.fingerprint(value).hex()] for value in values]
     answers.append(sh.structural_equal(Pair(0, Counted()), Pair(1, Counted())))
     long_ways = {
-        "flag": _core.REFERENCE,
+        "flag": testing.REFERENCE,
         "reads past the first difference": Counted.reads > 0,
         "asks for __dict__": any(type(part) is dict for part in gc.get_referents(pair)),
     }

@@ -9,6 +9,7 @@ import types
 from collections.abc import Sequence
 from typing import Any
 
+from structhash._core import REFERENCE
 from structhash._errors import UnreadableError
 from structhash._getters import Getter, as_function, returned_attribute
 from structhash._names import qualified_name, stable_name
@@ -169,13 +170,13 @@ class InstancePlan:
         if name is not None and cls.__getattribute__ is object.__getattribute__:
             member = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
             if name in attributes and not inspect.isdatadescriptor(member):
-                return "attribute", attributes.index(name)
+                return self._missing(name) if REFERENCE else ("attribute", attributes.index(name))
             is_slot = isinstance(member, types.MemberDescriptorType) and (
                 own_slots(member.__objclass__).get(name) is member
             )
             # `__getattr__` may stand in for a slot that is not set.
             if is_slot and not hasattr(cls, "__getattr__"):
-                return "slot", member
+                return self._missing(name) if REFERENCE else ("slot", member)
         return "getter", as_function(getter)
 
     def _places(self, attributes: list[str]) -> dict[str, _Place]:

@@ -23,8 +23,9 @@ from structhash import (
     structural_hash,
 )
 from structhash._adapter import unlinked
+from structhash._core import REFERENCE
 
-__all__ = ["LAWS", "ConformanceError", "check", "check_pair", "check_passes"]
+__all__ = ["LAWS", "REFERENCE", "ConformanceError", "check", "check_pair", "check_passes"]
 
 LAWS = {
     "no mutation": "reading a sample must leave it as it was",

@@ -9,6 +9,7 @@ import tvm_programs
 from lang import LANGUAGES
 from mlir_frontends import IREE, JAXLIB, XDSL, each
 from packages import example
+from qiskit import qasm2
 from structhash import testing
 
 OPTIONS = [
@@ -123,3 +124,18 @@ def test_the_python_example(options):
     text = "def f(xs, n): return [x - n + LIMIT for x in xs]"
     changes = [("xs, n", "n, xs"), ("LIMIT", "TOP"), ("x - n", "n - x"), ("xs, n", "xs, *, n")]
     check_edits(example("python_ast").Code, text, [("xs", "items"), ("x", "y")], changes, **options)
+
+
+def test_the_qiskit_example(options):
+    example("qiskit_circuits")
+    text = """
+        OPENQASM 2.0; include "qelib1.inc"; qreg q[3];
+        h q[0]; x q[2]; cx q[0], q[1]; rz(0.5) q[1];
+    """
+    changes = [
+        ("q[0], q[1]", "q[1], q[0]"),
+        ("0.5", "0.25"),
+        ("x q[2]", "x q[1]"),
+        ("q[3]", "q[4]"),
+    ]
+    check_edits(qasm2.loads, text, [("h q[0]; x q[2]", "x q[2]; h q[0]")], changes, **options)

@@ -48,6 +48,11 @@ const PADDING: u32 = u32::MAX;
 impl Bindings {
     #[inline]
     pub fn start(&mut self, store: &Store) {
+        // A walk that panicked has left its marks, which would give later ones wrong answers.
+        if !(self.bound.is_empty() && self.free.is_empty()) {
+            std::hint::cold_path();
+            *self = Self::default();
+        }
         if self.marks.len() != store.identities.bound {
             self.marks.resize(store.identities.bound, Mark::default());
             self.marks.shrink_to(2 * store.identities.bound);
