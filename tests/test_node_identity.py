@@ -94,6 +94,19 @@ def test_a_memo_by_id_gives_the_right_sum():
     assert total(tree(0, 500), {}) == sum(range(500))
 
 
+def test_a_memo_by_id_may_be_filled_while_a_tree_is_built():
+    def total(node, memo):
+        if id(node) not in memo:
+            memo[id(node)] = node.op + sum(total(each, memo) for each in node.args)
+        return memo[id(node)]
+
+    chain, memo = Op(0), {}
+    for number in range(1, 100):
+        chain = Op(number, [chain])
+        assert total(chain, memo) == sum(range(number + 1))
+    assert len(memo) == 100
+
+
 def test_a_finalizer_runs_once_when_the_node_goes():
     ended = []
 
@@ -149,7 +162,9 @@ def test_a_long_chain_that_was_read_is_dropped_without_recursion():
 MEASURE = """
 import dataclasses, resource, structhash as sh
 @{0}
-class Num: value: int
+class Num:
+    value: int
+    def __post_init__(self): assert self.value
 @{0}
 class Add: left: object; right: object
 def tree(depth): return Add(tree(depth - 1), tree(depth - 1)) if depth else Num(1)

@@ -10,7 +10,7 @@ use crate::pool::Pool;
 
 /// In an attachment: its index is that of a handle in the pool, and not of an [`Attached`].
 pub const POOLED: u32 = 1 << 30;
-/// In an attachment: its handle was read from a parent, so it is worth keeping under any other.
+/// In an attachment: its handle has been read, so a program may know it by its `id`.
 pub const WAS_READ: u32 = 1 << 29;
 pub const INDEX: u32 = WAS_READ - 1;
 

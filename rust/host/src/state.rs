@@ -99,6 +99,13 @@ impl State {
         Some(handle)
     }
 
+    /// Says whether a node's handle is to be kept once it has a parent. The node must have one.
+    #[inline]
+    pub fn set_was_read(&mut self, node: &Term, was_read: bool) {
+        let others = self.arena.view(node).attachment() & !WAS_READ;
+        self.arena.attach(node, if was_read { others | WAS_READ } else { others });
+    }
+
     /// Keeps a handle alive for as long as anything else holds its node.
     ///
     /// # Safety

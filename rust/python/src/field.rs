@@ -1,6 +1,7 @@
 //! Reading the fields of nodes.
 
 use host::Owned;
+use host::internal::with_state;
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
 use structhash::SchemaId;
@@ -39,6 +40,7 @@ impl FieldReader {
         let Some(handle) = Handle::of(node.as_borrowed()) else {
             return Ok(this.clone().into_any());
         };
+        with_state(py, |state| state.set_was_read(&handle.term, true));
         let Ok(field) = handle.field(py, reader.schema, Some(reader.position)) else {
             // Reached through `super()`, from a subclass that lays its fields out otherwise.
             let find = |arena: &mut structhash::Arena| {

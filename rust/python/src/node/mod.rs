@@ -201,6 +201,9 @@ impl NodeClass {
         if self.has_post_init {
             node.call_method0(intern!(py, "__post_init__"))?;
             require_only_fields(node.as_borrowed())?;
+            // Checking its fields is part of building it, and should not cost a handle for good.
+            let handle = Handle::of(node.as_borrowed()).expect("it was just made");
+            host::internal::with_state(py, |state| state.set_was_read(&handle.term, false));
         }
         Ok(node)
     }
