@@ -34,6 +34,9 @@ from structhash._values import BOUND_BUILTIN, value_roles_of
 
 __all__ = ["ABSENT", "adapter_of", "plan_for"]
 
+# The flag of a class made at run time. A scalar's subclass has it, and may hold more state.
+_HEAP_TYPE = 1 << 9
+
 
 def _ordered_entries(entries: collections.OrderedDict[object, object]) -> Iterable[object]:
     if attributes := list(attributes_beyond(entries, type(entries))):
@@ -267,8 +270,7 @@ def _numpy_plan(cls: type) -> Plan | None:
     # NumPy has several classes for one dtype, such as `long` and `longlong`.
     if issubclass(cls, np.dtype):
         return "instance", InstancePlan(np.dtype, Roles(key=dtype_key))
-    if (issubclass(cls, np.generic) and not cls.__flags__ & 1 << 9) or str(
-        cls.__module__
-    ).partition(".")[0] == "ml_dtypes":
+    is_numpy_scalar = issubclass(cls, np.generic) and not cls.__flags__ & _HEAP_TYPE
+    if is_numpy_scalar or str(cls.__module__).partition(".")[0] == "ml_dtypes":
         return "instance", InstancePlan(np.generic, Roles(key=scalar_key))
     return None
