@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import structhash as sh
-from checks import run_isolated
+from checks import FREE_THREADED, run_isolated
 from lang import Foreign, Nodes
 from numpy.lib.stride_tricks import sliding_window_view
 from structhash._core import usage
@@ -259,12 +259,16 @@ def run_out_of_memory():
         "key": lambda: sh.StructuralKey([1.5, swapped]),
         "map key": lambda: mapping.setdefault([1, array], 1),
         "bytes": lambda: Op(text),
-        "string elements": kept_strings.numpy,
-        "str field": lambda: texts[0].op,
-        "bytes field": lambda: texts[0].args,
-        "surrogate field": lambda: texts[1].op,
         "growing map": lambda: sh.DedupSet(range(1 << 28)),
     }
+    # Free-threaded CPython makes its objects in address space that it reserved long before.
+    if not FREE_THREADED:
+        calls = {
+            "string elements": kept_strings.numpy,
+            "str field": lambda: texts[0].op,
+            "bytes field": lambda: texts[0].args,
+            "surrogate field": lambda: texts[1].op,
+        } | calls
     for name, call in calls.items():
         print(name, file=sys.stderr)
         with memory_to_spare(16 * MIB), pytest.raises(MemoryError):

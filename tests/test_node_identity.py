@@ -3,13 +3,12 @@
 import functools
 import gc
 import pickle
-import sysconfig
 import weakref
 
 import numpy as np
 import pytest
 import structhash as sh
-from checks import run_isolated, run_python
+from checks import FREE_THREADED, run_isolated, run_python
 from lang import Nodes
 from structhash._core import usage
 
@@ -182,4 +181,4 @@ def test_a_tree_that_was_read_takes_at_most_half_as_much_again_as_dataclasses():
     _, plain = map(int, run_python(MEASURE.format("dataclasses.dataclass(slots=True)")).split())
     assert unread < 0.9 * plain
     # A free-threaded Python's headers are larger, and it saves nothing by hiding an object.
-    assert read < (1.9 if sysconfig.get_config_var("Py_GIL_DISABLED") else 1.5) * plain
+    assert read < (1.9 if FREE_THREADED else 1.5) * plain

@@ -6,7 +6,7 @@ import json
 
 import pytest
 import structhash as sh
-from checks import run_python
+from checks import FREE_THREADED, run_python
 from lang import Nodes, variables
 from structhash import testing
 
@@ -51,7 +51,7 @@ def observe_with(value):
 def test_the_path_changes_and_the_answers_do_not():
     (answers, usual), (expected, reference) = observe_with("0"), observe_with("1")
     assert answers == expected
-    assert usual == dict.fromkeys(usual, False)
+    assert usual == dict.fromkeys(usual, False) | {"asks for __dict__": FREE_THREADED}
     assert reference == dict.fromkeys(reference, True)
 
 
