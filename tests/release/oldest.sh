@@ -23,7 +23,8 @@ run_portable_tests
 print_answers() {
     PYTHONPATH=$root/tests "$@" -c 'import test_fingerprints as t; t.print_answers(0)'
 }
-old_processor=(qemu-x86_64 -cpu qemu64 "$work/env/bin/python")
+# NumPy's OpenBLAS takes this processor for an Opteron, and would use instructions that it lacks.
+old_processor=(env OPENBLAS_CORETYPE=Prescott qemu-x86_64 -cpu qemu64 "$work/env/bin/python")
 step "A processor with no SIMD past SSE3"
 "${old_processor[@]}" -m pytest --quiet -p no:cacheprovider \
     "$root/tests/test_fingerprints.py::test_golden_fingerprints" "$root/tests/test_pickle.py"
