@@ -2,7 +2,9 @@
 
 import dataclasses
 import gc
+import inspect
 import signal
+import sys
 from collections import OrderedDict
 
 import numpy as np
@@ -358,4 +360,34 @@ def test_an_interrupted_read_leaves_nothing_behind(mlir):
     gc.collect()
     assert _core.usage()["cells"] == before
     assert len(list(argument.uses)) == 5001
+    assert sh.structural_hash(module) == expected
+
+
+@everywhere
+def test_an_interrupt_in_any_python_call_stays_an_interrupt(mlir):
+    module = mlir.parse(function("%r = arith.subi %a, %b : i32"))
+    expected, calls = sh.structural_hash(module), 0
+
+    def hash_interrupted_at(last_call):
+        nonlocal calls
+        calls = 0
+
+        def count(frame, event, _):
+            nonlocal calls
+            # A generator is also entered to be closed, where nothing can be raised.
+            if event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR:
+                calls += 1
+                if calls == last_call:
+                    raise KeyboardInterrupt
+
+        sys.setprofile(count)
+        try:
+            return sh.structural_hash(module)
+        finally:
+            sys.setprofile(None)
+
+    assert hash_interrupted_at(None) == expected
+    for call in range(1, calls + 1):
+        with pytest.raises(KeyboardInterrupt):
+            hash_interrupted_at(call)
     assert sh.structural_hash(module) == expected

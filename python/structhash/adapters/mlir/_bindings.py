@@ -10,6 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from functools import Placeholder, partial
 from typing import Any, NoReturn
 
 from structhash._errors import UnreadableError
@@ -168,19 +169,22 @@ class Bindings:
 
     def is_alive(self, operation: Any, root: Any) -> bool:
         """Look for it around the root that it was read from, since its own handle may dangle."""
-        results, is_found = self._ir.WalkResult, False
-
-        def visit(other: Any) -> Any:
-            nonlocal is_found
-            is_found = other == operation
-            return results.INTERRUPT if is_found else results.ADVANCE
-
         with contextlib.suppress(RuntimeError):  # The root itself was erased.
             around = root.operation
-            while around is not None and not is_found:
-                around.walk(visit, self._ir.WalkOrder.PRE_ORDER)
+            while around is not None:
+                if any(other == operation for other in self._walk(around)):
+                    return True
                 around = self.parent(around)
-        return is_found
+        return False
+
+    def _walk(self, root: Any) -> list[Any]:
+        """Return an operation and all that it holds, in preorder."""
+        # The bindings turn a callback's KeyboardInterrupt into a RuntimeError, so this runs no
+        # bytecode, where one could be raised.
+        seen: dict[Any, Any] = {}
+        visit = partial(seen.setdefault, Placeholder, self._ir.WalkResult.ADVANCE)
+        root.walk(visit, self._ir.WalkOrder.PRE_ORDER)
+        return list(seen)
 
     def source(self, value: Any) -> str | None:
         """The text of its user already names a value."""
@@ -234,16 +238,8 @@ class Bindings:
         # The print of any other would number all of the function around it.
         if not len(root.regions) or ("sym_name" not in root.attributes and self.parent(root)):
             return None
-        operations: list[Any] = []
-        add, advance = operations.append, self._ir.WalkResult.ADVANCE
-
-        def visit(operation: Any) -> Any:
-            add(operation)
-            return advance
-
-        root.walk(visit, self._ir.WalkOrder.PRE_ORDER)
         flags = {"binary": True, "use_local_scope": True, "large_elements_limit": _LONGEST_LIST}
-        return _generic(root, **flags), operations
+        return _generic(root, **flags), self._walk(root)
 
     def head(
         self, operation: Any, few: int, markers: list[str]
