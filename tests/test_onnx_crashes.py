@@ -96,12 +96,15 @@ def test_a_bus_error_that_is_not_ours_goes_to_the_earlier_handler(tmp_path):
     assert done.returncode == -signal.SIGBUS and "Fatal Python error: Bus error" in done.stderr
 
 
-NESTED = """
+DEEP_MODEL = """
 model = onnx.ModelProto(opset_import=[{"version": 21}])
 inner = model.graph
 for _ in range(100):
     inner.node.add(op_type="Neg")
     inner = inner.node.add(op_type="If").attribute.add(name="then_branch", type="GRAPH").g
+"""
+
+NESTED = """
 typed = onnx.ModelProto()
 inner = typed.graph.input.add(name="x").type
 for _ in range(40_000):
@@ -126,17 +129,11 @@ for size in 64, 96, 128, 192, 256, 384, 512:
 
 
 def test_deep_graphs_and_types_do_not_overflow_a_small_stack(tmp_path):
-    done = process(NESTED, tmp_path)
+    done = process(DEEP_MODEL + NESTED, tmp_path)
     assert (done.returncode, done.stdout.split()) == (0, ["done"] * 8), done.stderr
 
 
 NEAR_THE_LIMIT = """
-model = onnx.ModelProto(opset_import=[{"version": 21}])
-inner = model.graph
-for _ in range(100):
-    inner.node.add(op_type="Neg")
-    inner = inner.node.add(op_type="If").attribute.add(name="then_branch", type="GRAPH").g
-
 outcomes = set()
 def use():
     try:
@@ -155,5 +152,5 @@ print(*sorted(outcomes))
 
 
 def test_no_message_is_freed_twice_near_the_end_of_the_stack(tmp_path):
-    done = process(NEAR_THE_LIMIT, tmp_path)
+    done = process(DEEP_MODEL + NEAR_THE_LIMIT, tmp_path)
     assert (done.returncode, done.stdout) == (0, "read refused\n"), done.stderr
